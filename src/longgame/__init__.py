@@ -1,0 +1,1 @@
+"""Longgame learns decisions that pay off later."""

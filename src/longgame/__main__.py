@@ -1,0 +1,3 @@
+from longgame.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""One file a command. Each defines `command` and imports heavy modules inside it."""

@@ -1,0 +1,1 @@
+"""What every other part shares: errors, transitions and the checked save format."""

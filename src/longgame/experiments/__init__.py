@@ -1,0 +1,1 @@
+"""Named, seeded experiments: demo, compare and reproduce."""

@@ -1,0 +1,1 @@
+"""The exploring recommender, its store and the holdout."""

@@ -1,0 +1,1 @@
+"""From files to one event table, then sessions, rewards, user states and item vectors."""

@@ -1,0 +1,1 @@
+"""Fit, recommend, save and load: the pieces put together."""

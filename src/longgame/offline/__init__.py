@@ -1,0 +1,1 @@
+"""One training loop, with ResAct and the baselines on it."""
