@@ -1,0 +1,51 @@
+"""Reading just the columns of a log that have a role, under the names of their roles."""
+
+import polars as pl
+
+from longgame.logs.event_log import Columns
+from longgame.logs.ids import to_ids
+from longgame.logs.log_files import Part
+from longgame.logs.tables import stack
+
+_IDS = ("user", "item", "session")
+
+
+def read_cells(parts: list[Part]) -> dict[str, pl.Series]:
+    """Each role's cells, named as in the source. Context columns are `context 0` and so on."""
+    # Ids become small codes as they stream past, so that the text of each is kept once.
+    codes = {role: pl.Categorical(pl.Categories.random()) for role in _IDS}
+    frames = [_read_part(part, codes) for part in parts]
+    cells = {}
+    for role, name in _by_role(parts[0].columns).items():
+        kind = frames[0][role].dtype
+        pieces = [
+            frame[role] if role in frame else pl.Series(role, dtype=kind).clear(frame.height)
+            for frame in frames
+        ]
+        if role in _IDS and any(piece.dtype != kind for piece in pieces):
+            pieces = [to_ids(piece.alias(name)) for piece in pieces]
+        cells[role] = stack(pieces).alias(name)
+    return cells
+
+
+def joined_time(date: str, time: str) -> pl.Expr:
+    day = pl.col(date).cast(pl.String).str.strip_chars().str.replace(r"[ T]00:00:00(\.0+)?$", "")
+    clock = pl.col(time).cast(pl.String).str.strip_chars().str.replace(r"^1899-12-3. ", "")
+    return day + " " + clock
+
+
+def _by_role(columns: Columns) -> dict[str, str]:
+    roles = ("user", "item", "time", "feedback", "propensity", "session")
+    names = {role: name for role in roles if (name := getattr(columns, role))}
+    return names | {f"context {position}": name for position, name in enumerate(columns.context)}
+
+
+def _read_part(part: Part, codes: dict[str, pl.Categorical]) -> pl.DataFrame:
+    wanted = {}
+    for role, name in _by_role(part.columns).items():
+        wanted[role] = pl.col(name)
+        if part.table.schema[name] in (pl.String, pl.Categorical, pl.Enum):
+            wanted[role] = wanted[role].cast(pl.String).cast(codes.get(role, pl.String))
+    if part.columns.date:
+        wanted["time"] = joined_time(part.columns.date, part.columns.time)
+    return part.table.collect(lambda rows: rows.select(**wanted))

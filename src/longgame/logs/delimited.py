@@ -1,0 +1,123 @@
+"""Delimited text. The first lines give the separator and the header; Polars reads the rest."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import polars as pl
+
+from longgame.core.errors import InputError
+from longgame.logs.header import Header, find_header
+from longgame.logs.table import HEAD_ROWS, Table, without_empty_rows
+from longgame.logs.text_file import MAX_LINE_CHARACTERS, TextFile
+
+# Where two fit equally, the earlier wins: a comma may be a decimal one, and a bar may part genres.
+_SEPARATORS = ("\t", "::", ";", ",", "|", "\x01")
+_SPACES = " "
+
+
+def open_delimited(file: TextFile) -> Table:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
+    lines = list(islice(io.StringIO(file.head, newline=None), HEAD_ROWS))
+    separator = _find_separator(lines)
+    rows, line_counts = _split(lines, separator)
+    header = find_header(rows)
+    if not header.names:
+        return Table(str(file.path), pl.LazyFrame())
+    skipped = line_counts[header.first_data_row]
+    reread = partial(_reread, file, separator, header, skipped)
+    # Polars takes a quote for text if a space comes before it.
+    padded = separator != _SPACES and re.search(f'{re.escape(separator)} +"', file.head)
+    body = reread() if padded else _scan(file.for_polars(), separator, header, skipped)
+    return Table(str(file.path), body, header.is_written, reread)
+
+
+def _find_separator(lines: list[str]) -> str:
+    """The separator that gives the most rows one width."""
+
+    def regularity(separator: str) -> float:
+        if not any(separator in line for line in lines):
+            return 0
+        widths = Counter(len(row) for row in _split(lines, separator)[0] if "".join(row).strip())
+        return max((n for width, n in widths.items() if width > 1), default=0) / (
+            widths.total() or 1
+        )
+
+    scores = {separator: regularity(separator) for separator in _SEPARATORS}
+    best = max(scores, key=scores.__getitem__)
+    if scores[best] < 0.5 and regularity(_SPACES) > max(0.5, scores[best]):
+        return _SPACES
+    return best if scores[best] > 0.1 else ","
+
+
+def _split(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
+    """The rows, and how many lines come before each."""
+    if separator == "::":
+        return [line.split("::") for line in lines], list(range(len(lines) + 1))
+    if separator == _SPACES:
+        lines = [f"{line.strip()}\n" for line in lines]
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows, line_counts = [], [0]
+    for row in reader:
+        rows.append(row)
+        line_counts.append(reader.line_num)
+    return rows, line_counts
+
+
+def _scan(source: Path | bytes, separator: str, header: Header, skipped: int) -> pl.LazyFrame:
+    if separator == "::":
+        line = pl.col("line").str.strip_chars_start("\ufeff")
+        cells = line.str.splitn("::", len(header.names)).struct.rename_fields(header.names)
+        lines = pl.scan_lines(source, glob=False).slice(skipped)
+        rows = lines.select(cells.struct.unnest()).select(pl.all().replace("", None))
+    else:
+        rows = pl.scan_csv(
+            source,
+            has_header=False,
+            separator=separator,
+            skip_lines=skipped,
+            schema=dict.fromkeys(header.names, pl.String),
+            raise_if_empty=False,
+            glob=False,
+        )
+    # This looks at every column, without which Polars would overlook a row that has too many.
+    return without_empty_rows(rows)
+
+
+def _reread(file: TextFile, separator: str, header: Header, skipped: int) -> pl.LazyFrame:
+    """Rewrite, as standard CSV, a file with stray quotes, padding or rows of uneven length."""
+    if separator == "::":
+        return _scan(file.as_utf8(), separator, header, skipped)
+    clean = io.BytesIO()
+    with file.open() as text, io.TextIOWrapper(clean, "utf-8", newline="") as out:
+        csv.writer(out).writerows(_even_rows(text, file.path, separator, header, skipped))
+        out.flush()
+        return _scan(clean.getvalue(), ",", header, 0)
+
+
+def _even_rows(
+    text: Iterable[str], path: Path, separator: str, header: Header, skipped: int
+) -> Iterator[list[str]]:
+    width = len(header.names)
+    lines = (line.strip(" \n") + "\n" for line in islice(text, skipped, None))
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    line = skipped + 1
+    try:
+        for row in reader:
+            if "".join(row[width:]).strip():
+                raise InputError(
+                    f"Line {line:,} of {path} has {len(row)} fields, and the table has {width} "
+                    f"columns. Put quotes around any field that holds a {separator!r}."
+                )
+            yield row[:width] + [""] * (width - len(row))
+            line = skipped + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f"Line {line:,} of {path} has a quote that is not closed at the end of its field. "
+            "Close it, and double any quotes inside the field."
+        ) from error

@@ -1,0 +1,24 @@
+"""Wording shared by the readers' errors and notes."""
+
+from collections.abc import Iterable
+
+_LONGEST_QUOTE = 60
+_LONGEST_LIST = 12
+
+
+def option(flag: str) -> str:
+    """A flag with its Python spelling: `--time-unit (time_unit= in Python)`."""
+    return f"{flag} ({flag.lstrip('-').replace('-', '_')}= in Python)"
+
+
+def quoted(value: object) -> str:
+    """A user's text, short and with control characters escaped, so that it is safe to print."""
+    text = str(value)
+    return repr(text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}…")
+
+
+def listed(values: Iterable[object]) -> str:
+    everything = list(values)
+    shown = ", ".join(map(quoted, everything[:_LONGEST_LIST]))
+    hidden = len(everything) - _LONGEST_LIST
+    return f"{shown} and {hidden:,} more" if hidden > 0 else shown

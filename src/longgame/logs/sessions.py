@@ -1,0 +1,37 @@
+"""Putting events in order and splitting them into sessions."""
+
+import polars as pl
+
+from longgame.logs.event_log import MICROSECONDS
+
+
+def in_sessions(events: pl.DataFrame, gap_minutes: float) -> tuple[pl.DataFrame, int]:
+    """Sort events and number their sessions. Also gives how many overlapping ones were merged.
+
+    A `session` column, if there is one, names the sessions; the gap then splits only unnamed events.
+    Every column takes part in the order, so that ties do not depend on the source's order.
+    """
+    rest = [name for name in events.columns if name not in ("user", "time", "item", "session")]
+    user, time, name = pl.col("user"), pl.col("time"), pl.col("session")
+    new_user = (user != user.shift()).fill_null(True)
+    long_gap = time.diff() > min(round(gap_minutes * 60 * MICROSECONDS), 2**62)
+    if "session" not in events.columns:
+        events = events.sort("user", "time", "item", *rest)
+        return events.with_columns(session=_numbered(new_user | long_gap)), 0
+
+    start, end = time.min().over(user, name), time.max().over(user, name)
+    events = events.sort(user, time, start, end, name, "item", *rest).with_row_index("row")
+    row = pl.col("row")
+    last_row = pl.when(name.is_null()).then(row).otherwise(row.max().over(user, name))
+    events = events.with_columns(is_open=(last_row.cum_max().shift() >= row).fill_null(False))
+    both_named = name.is_not_null() & name.shift().is_not_null()
+    starts = ~pl.col("is_open") & (new_user | both_named | long_gap)
+    merged = pl.col("is_open") & name.is_not_null() & pl.struct(user, name).is_first_distinct()
+    return (
+        events.with_columns(session=_numbered(starts)).drop("row", "is_open"),
+        events.select(merged.sum()).item(),
+    )
+
+
+def _numbered(starts: pl.Expr) -> pl.Expr:
+    return starts.cast(pl.Int32).cum_sum() - 1
