@@ -88,7 +88,7 @@ class LogOptions:
 
 
 def with_log_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Replace the command's parameter of type `LogOptions` by the flags, and hand it their values."""
+    """Show the command's `LogOptions` parameter as flags, and hand it their values."""
     own = inspect.signature(command, eval_str=True).parameters.values()
     (target,) = (parameter.name for parameter in own if parameter.annotation is LogOptions)
     flags = inspect.signature(LogOptions).parameters

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Literal, overload
 
 import polars as pl
@@ -16,6 +17,7 @@ UsualNames = Sequence[str | Sequence[str]]
 _ANNOTATION = re.compile(r"(?<=.)(\([^()]*\)|\[[^\[\]]*\]|:(token|float))\s*$")
 
 
+@lru_cache(maxsize=1 << 14)
 def plain_name(name: str) -> str:
     """A name without its case, spacing or punctuation."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())

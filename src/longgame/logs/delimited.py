@@ -31,10 +31,19 @@ def open_delimited(file: TextFile) -> Table:
         return Table(str(file.path), pl.LazyFrame())
     skipped = line_counts[header.first_data_row]
     reread = partial(_reread, file, separator, header, skipped)
-    # Polars takes a quote for text if a space comes before it.
-    padded = separator != _SPACES and re.search(f'{re.escape(separator)} +"', file.head)
+    padded = _is_padded(file.head, separator)
     body = reread() if padded else _scan(file.for_polars(), separator, header, skipped)
     return Table(str(file.path), body, header.is_written, reread)
+
+
+def _is_padded(head: str, separator: str) -> bool:
+    """Polars takes two spaces for an empty field, and a quote after a space for text."""
+    if separator == _SPACES:
+        return bool(re.search("(?m)^ |  ", head))
+    if separator == "::" or f"{separator} " not in head or ' "' not in head:
+        return False
+    rows = csv.reader(io.StringIO(head, newline=None), delimiter=separator)
+    return any(re.match(' +"', cell) for row in islice(rows, HEAD_ROWS) for cell in row)
 
 
 def _find_separator(lines: list[str]) -> str:

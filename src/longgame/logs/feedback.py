@@ -45,8 +45,9 @@ def to_feedback(
 
 
 def unreadable_feedback(name: str, cells: pl.Series) -> str:
+    words = listed(cells.unique().sort().head(12))
     return (
-        f"Column {quoted(name)} has feedback that is not a number: {listed(cells.unique().sort().head(12))}. "
+        f"Column {quoted(name)} has feedback that is not a number: {words}. "
         "Give each word a value with --feedback-value WORD=NUMBER (feedback_values= in Python), "
         f"or choose another column with {option('--feedback-column')}."
     )

@@ -30,7 +30,7 @@ class _Refused:
 
 
 def find_parts(source: Source, given: GivenColumns, encoding: str) -> tuple[list[Part], list[str]]:
-    """The log's parts, widest first, and notes. A read-me or an item table beside it is left out."""
+    """The log's parts, widest first, and notes. Other files, such as item tables, are left out."""
     if not names_files(source):
         table = open_frame(source)
         if not table.names:

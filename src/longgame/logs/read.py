@@ -114,7 +114,7 @@ def read_log(
     events, merged = in_sessions(pl.DataFrame(values), session_gap_minutes)
     if merged:
         notes.append(
-            f"{merged:,} sessions began while another of the user's was open, and were merged into it."
+            f"{merged:,} sessions overlap another of their user's, and were merged into it."
         )
     features = events.select(*cells).rename(dict(zip(cells, columns.context, strict=True)))
     log = EventLog(
@@ -164,7 +164,7 @@ def _read_times(
         example = f"such as {quoted(cells[row])} in row {row + 1:,}"
         if _is_misread(count, times.count()):
             raise InputError(
-                f"Cannot read {count:,} of the {len(cells):,} times in column {quoted(cells.name)}, "
+                f"Cannot read {count:,} of the {len(cells):,} times in {quoted(cells.name)}, "
                 f"{example}. Write them as ISO 8601 or Unix times between 1900 and 2200, describe "
                 f"them with {option('--time-format')} or --time-unit, or choose another column "
                 "with --time-column."
@@ -215,7 +215,8 @@ def _read_feedback(
     if feedback.count() == 0:
         if is_asked_for:
             raise InputError(
-                f"Column {quoted(cells.name)} is empty. Choose another with {option('--feedback-column')}."
+                f"Column {quoted(cells.name)} is empty. "
+                f"Choose another with {option('--feedback-column')}."
             )
         return None, replace(columns, feedback=None)
     if len(lost):

@@ -106,7 +106,8 @@ def find_roles(table: Table, given: GivenColumns) -> tuple[Columns, list[str]]:
     assert user and item
     if len({user, item, time}) < 3:
         raise InputError(
-            f"The user, item and time need three different columns, not {listed([user, item, time])}."
+            f"The user, item and time need three different columns, "
+            f"not {listed([user, item, time])}."
         )
     context = (
         find_column(table.names, "context", [], given=name, flag="--context-column")

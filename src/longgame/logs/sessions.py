@@ -8,7 +8,7 @@ from longgame.logs.event_log import MICROSECONDS
 def in_sessions(events: pl.DataFrame, gap_minutes: float) -> tuple[pl.DataFrame, int]:
     """Sort events and number their sessions. Also gives how many overlapping ones were merged.
 
-    A `session` column, if there is one, names the sessions; the gap then splits only unnamed events.
+    Where a `session` column names the sessions, the gap splits only the events that it leaves out.
     Every column takes part in the order, so that ties do not depend on the source's order.
     """
     rest = [name for name in events.columns if name not in ("user", "time", "item", "session")]

@@ -1,0 +1,118 @@
+"""Time `read_log` beside a bare Polars read and sort of the same generated log.
+
+    python benchmarks/reading.py --events 25000000 --users 100000 --items 50000
+
+Each run has a process of its own, so that its peak memory is its own, and the two take turns.
+"""
+
+import argparse
+import multiprocessing
+import resource
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from longgame.logs.read import read_log
+
+EVENTS_IN_SESSION = 8
+START, SPAN = 1_700_000_000, 180 * 86_400
+
+
+def generate(path: Path, options: argparse.Namespace) -> None:
+    """Sessions of users on items of uneven popularity, in order of time, as a service logs them."""
+    random = np.random.default_rng(0)
+    session = np.arange(options.events) // EVENTS_IN_SESSION
+    sessions = session[-1] + 1
+    starts = START + random.integers(SPAN, size=sessions)
+    log = pl.DataFrame(
+        {
+            "user_id": random.integers(options.users, size=sessions, dtype=np.int32)[session],
+            "item_id": (options.items * random.random(options.events) ** 2).astype(np.int32),
+            "rating": random.integers(1, 6, size=options.events, dtype=np.int8),
+            "timestamp": starts[session] + random.integers(900, size=options.events),
+        }
+    ).sort("timestamp")
+    rows = log.lazy()
+    if options.text:
+        rows = rows.with_columns(
+            user_id=pl.format("user-{}", "user_id"),
+            item_id=pl.format("sku-{}", "item_id"),
+            timestamp=pl.from_epoch("timestamp"),
+        )
+    if options.parquet:
+        rows.sink_parquet(path)
+    else:
+        rows.sink_csv(path, datetime_format="%Y-%m-%d %H:%M:%S")
+
+
+def bare(path: Path) -> int:
+    is_parquet = path.suffix == ".parquet"
+    log = pl.read_parquet(path) if is_parquet else pl.read_csv(path, try_parse_dates=True)
+    return log.sort("user_id", "timestamp").height
+
+
+def longgame(path: Path) -> int:
+    return len(read_log(path))
+
+
+def measure(reader: Callable[[Path], int], path: Path) -> tuple[int, float, float]:
+    """Events, seconds and peak GiB."""
+    start = time.perf_counter()
+    events = reader(path)
+    seconds = time.perf_counter() - start
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return events, seconds, peak / (2**30 if sys.platform == "darwin" else 2**20)
+
+
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def spread(values: list[float]) -> str:
+    return f"{statistics.median(values):.2f} ({min(values):.2f} to {max(values):.2f})"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--events", type=int, default=2_500_000)
+    parser.add_argument("--users", type=int, default=100_000)
+    parser.add_argument("--items", type=int, default=50_000)
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--text", action="store_true", help="text ids and ISO times")
+    parser.add_argument("--parquet", action="store_true", help="Parquet, not CSV")
+    parser.add_argument("--scratch", help="where to put the log while it is needed")
+    options = parser.parse_args()
+
+    seconds: dict[str, list[float]] = {"bare": [], "longgame": []}
+    peaks = dict.fromkeys(seconds, 0.0)
+    with tempfile.TemporaryDirectory(dir=options.scratch) as folder:
+        path = Path(folder, "log.parquet" if options.parquet else "log.csv")
+        in_new_process(generate, path, options)
+        print(
+            f"{options.events:,} events, {path.stat().st_size / 2**20:,.0f} MiB of {path.suffix}, "
+            f"Polars {pl.__version__}, {pl.thread_pool_size()} threads"
+        )
+        for _ in range(options.repeats):
+            for reader in (bare, longgame):
+                events, taken, peak = in_new_process(measure, reader, path)
+                if events != options.events:
+                    sys.exit(f"{reader.__name__} read {events:,} events")
+                seconds[reader.__name__].append(taken)
+                peaks[reader.__name__] = max(peaks[reader.__name__], peak)
+    for name, taken in seconds.items():
+        print(f"{name:9} seconds {spread(taken)}, peak {peaks[name]:.2f} GiB")
+    ratios = [ours / theirs for theirs, ours in zip(*seconds.values(), strict=True)]
+    print(f"ratio     {spread(ratios)}")
+
+
+if __name__ == "__main__":
+    main()
