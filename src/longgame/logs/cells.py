@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from longgame.logs.column_names import plain_name
 from longgame.logs.event_log import Columns
 from longgame.logs.ids import to_ids
 from longgame.logs.log_files import Part
@@ -14,9 +15,10 @@ def read_cells(parts: list[Part]) -> dict[str, pl.Series]:
     """Each role's cells, named as in the source. Context columns are `context 0` and so on."""
     # Ids become small codes as they stream past, so that the text of each is kept once.
     codes = {role: pl.Categorical(pl.Categories.random()) for role in _IDS}
-    frames = [_read_part(part, codes) for part in parts]
+    names = _by_role(parts[0].columns)
+    frames = [_read_part(part, names, codes) for part in parts]
     cells = {}
-    for role, name in _by_role(parts[0].columns).items():
+    for role, name in names.items():
         kind = frames[0][role].dtype
         pieces = [
             frame[role] if role in frame else pl.Series(role, dtype=kind).clear(frame.height)
@@ -40,9 +42,11 @@ def _by_role(columns: Columns) -> dict[str, str]:
     return names | {f"context {position}": name for position, name in enumerate(columns.context)}
 
 
-def _read_part(part: Part, codes: dict[str, pl.Categorical]) -> pl.DataFrame:
+def _read_part(part: Part, names: dict[str, str], codes: dict[str, pl.Categorical]) -> pl.DataFrame:
     wanted = {}
     for role, name in _by_role(part.columns).items():
+        if plain_name(name) != plain_name(names.get(role, "")):
+            continue  # a part that lacks the log's feedback may have found some other
         wanted[role] = pl.col(name)
         if part.table.schema[name] in (pl.String, pl.Categorical, pl.Enum):
             wanted[role] = wanted[role].cast(pl.String).cast(codes.get(role, pl.String))

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
 
 import polars as pl
@@ -33,7 +33,7 @@ def open_delimited(file: TextFile) -> Table:
     reread = partial(_reread, file, separator, header, skipped)
     padded = _is_padded(file.head, separator)
     body = reread() if padded else _scan(file.for_polars(), separator, header, skipped)
-    return Table(str(file.path), body, header.is_written, reread)
+    return Table(str(file.path), body, header.is_written, reread, file.rough_lines())
 
 
 def _is_padded(head: str, separator: str) -> bool:
@@ -48,6 +48,7 @@ def _is_padded(head: str, separator: str) -> bool:
 
 def _find_separator(lines: list[str]) -> str:
     """The separator that gives the most rows one width."""
+    lines = list(dropwhile(lambda line: line.startswith(("# ", "% ")), lines)) or lines
 
     def regularity(separator: str) -> float:
         if not any(separator in line for line in lines):

@@ -11,8 +11,10 @@ from longgame.logs.numbers import MISSING_WORDS
 
 MAX_COLUMNS = 10_000
 
-_NUMBER_OR_TIME = re.compile(r"[-+]?[.,]?\d[-+\d.,:/ TZeE]*$|.*\d:\d\d")
-_NAME_OF_AN_ID = re.compile(r"(?i:(.*[\W_])?id|user|item)|.*[a-z]I[dD]")
+_MOST_TITLE_ROWS = 10
+_NUMBER = re.compile(r"[-+]?([.,]?\d[-+\d.,eE]*|inf)")
+_TIME = re.compile(r"\d{9}|\d{1,4}[-/.]\d\d?[-/.]\d\d|.{0,30}\d:\d\d")
+_NAME_OF_AN_ID = re.compile(r"(?i:([a-z]+[ _.-]){0,3}id|(user|item)(id)?)|[A-Za-z]{0,30}[a-z]I[dD]")
 
 Row = Sequence[str]
 
@@ -36,16 +38,18 @@ def find_header(rows: Sequence[Row]) -> Header:
     width = Counter(map(len, body)).most_common(1)[0][0]
     typical = median_high(map(_filled, body))
     used = [number for number in used if not _is_comment(rows[number], width)] or used
-    full = next((number for number in used if _filled(rows[number]) >= typical), used[0])
+    full = [number for number in used if _filled(rows[number]) >= typical] or used
     # A header may leave an index column unnamed, and a first event may lack a value.
-    partial = [number for number in used if number < full and _filled(rows[number]) > typical / 2]
-    partial = [number for number in partial if _filled(rows[number]) > 1 or not rows[number][0]]
-    if full > 0 and typical == 2 and rows[full - 1][:1] == [""] and any(rows[full - 1]):
-        partial.append(full - 1)
+    partial = [
+        number for number in used if number < full[0] and _is_mostly_filled(rows[number], typical)
+    ]
+    # A title can be as wide as the table, so names of ids a little further down outrank it.
+    further = [number for number in full[1:_MOST_TITLE_ROWS] if _is_names_of_ids(rows[number])]
+    candidates = [full[0], *partial[-1:], *further]
 
-    best = max([full, *partial[-1:]], key=lambda number: _header_score(rows[number], body))
+    best = max(candidates, key=lambda number: _header_score(rows[number], body))
     if _header_score(rows[best], body) == 0:
-        first = min([full, *(number for number in partial if len(rows[number]) == width)])
+        first = min([full[0], *(number for number in partial if len(rows[number]) == width)])
         return Header(distinct_names([""] * max(width, len(rows[first]))), first, is_written=False)
     names = list(rows[best])
     if len(names) == width - 1 and all(len(row) == width and row[-1] for row in body):
@@ -79,20 +83,34 @@ def _is_comment(row: Row, width: int) -> bool:
     return row[0].startswith(("#", "%")) and (len(row) != width or row[0] in "#%")
 
 
+def _is_mostly_filled(row: Row, typical: int) -> bool:
+    has_index = not row[0] and _filled(row) == typical - 1
+    return has_index or _filled(row) > max(1, typical / 2)
+
+
+def _is_names_of_ids(row: Row) -> bool:
+    has_values = any(_NUMBER.fullmatch(cell) or _TIME.match(cell) for cell in row)
+    return any(map(_NAME_OF_AN_ID.fullmatch, row)) and not has_values
+
+
 def _header_score(row: Row, body: Sequence[Row]) -> int:
-    """0 for data, 1 for a row of words, 2 if a word stands above numbers or is called an id."""
+    """3 if it names an id, 2 if a word stands above numbers, 1 for other words, 0 for data."""
+    if _is_names_of_ids(row):
+        return 3
+    if any(map(_TIME.match, row)):
+        return 0
     below = [other for other in body if other is not row]
     looks_like_data = False
     for position, cell in enumerate(row):
         column = [other[position] for other in below if position < len(other) and other[position]]
-        if _NUMBER_OR_TIME.match(cell):
+        if _NUMBER.fullmatch(cell):
             looks_like_data = True
         elif re.search(r"\d", cell):
             looks_like_data |= _shape(cell) in map(_shape, column)
-        elif cell.lower() not in MISSING_WORDS and (
-            _NAME_OF_AN_ID.fullmatch(cell) or (column and all(map(_NUMBER_OR_TIME.match, column)))
-        ):
+        elif cell.lower() not in MISSING_WORDS and column and all(map(_NUMBER.fullmatch, column)):
             return 2
+        elif position == 0 and _NAME_OF_AN_ID.fullmatch(cell) and row[1:2] == ["0"]:
+            return 2  # vectors saved by pandas, whose other columns are called 0, 1, 2
     return 0 if looks_like_data else 1
 
 

@@ -16,10 +16,7 @@ _UUID_BYTES = 16
 
 def to_ids(column: pl.Series) -> pl.Series:
     """Ids as strings, null where missing. 17850.0 is "17850"; 007 and NA stay as they are."""
-    if column.dtype.is_nested() or column.dtype == pl.Object:
-        raise InputError(
-            f"Column {quoted(column.name)} holds lists or objects. It needs one id a row."
-        )
+    _refuse_lists(column)
     if column.dtype.is_integer():
         return column.cast(pl.String)
     if column.dtype.is_float():
@@ -42,16 +39,17 @@ def to_id(value: object) -> str:
 
 def encode_ids(column: pl.Series) -> tuple[pl.Series, pl.Series]:
     """Each row's Int32 position among the sorted distinct ids, and those ids."""
+    _refuse_lists(column)
     distinct = column.drop_nulls().unique()
     ids = to_ids(distinct)
     ranks = ids.rank("dense").cast(pl.Int32) - 1
     if column.dtype == pl.Categorical:
         column, distinct = column.to_physical(), distinct.to_physical()
     if distinct.is_empty():
-        positions = pl.repeat(None, len(column), dtype=pl.Int32, eager=True)
-    elif column.dtype.is_integer() and 0 <= distinct.min() <= distinct.max() < 4 * len(column):  # type: ignore[operator]
-        table = pl.repeat(None, distinct.max() + 1, dtype=pl.Int32, eager=True)  # type: ignore[operator, arg-type]
-        positions = table.scatter(distinct, ranks).gather(column)
+        return pl.Series(dtype=pl.Int32).clear(len(column)), ids
+    low, high = distinct.sort().gather([0, -1]) if column.dtype.is_integer() else (-1, 0)
+    if low >= 0 and high < 4 * len(column):  # small numbers can index a table, with no hashing
+        positions = ranks.clear(high + 1).scatter(distinct, ranks).gather(column)
     else:
         positions = column.replace_strict(distinct, ranks, default=None, return_dtype=pl.Int32)
     return positions, ids.drop_nulls().unique().sort()
@@ -78,6 +76,13 @@ def _without_exponents(texts: pl.Series) -> pl.Series:
     _refuse_rounded(written.filter(rounded | (values > 2.0**53)))
     whole = (values == values.floor()).fill_null(False)
     return texts.scatter(rows.filter(whole), values.filter(whole).cast(pl.Int64).cast(pl.String))
+
+
+def _refuse_lists(column: pl.Series) -> None:
+    if column.dtype.is_nested() or column.dtype == pl.Object:
+        raise InputError(
+            f"Column {quoted(column.name)} holds lists or objects. It needs one id a row."
+        )
 
 
 def _refuse_rounded(ids: pl.Series) -> None:

@@ -66,12 +66,21 @@ def find_parts(source: Source, given: GivenColumns, encoding: str) -> tuple[list
         _require_alike(parts[0], part)
     for other in refused:
         # Leaving out a damaged part of the log would lose events unnoticed.
-        is_damaged = other.table is None and other.path.suffix.lower() in suffixes
-        if is_damaged or (other.table and _resembles(other.table, parts[0].table)):
+        is_part = other.table is None or _resembles(other.table, parts[0].table)
+        if is_part and other.path.suffix.lower() in suffixes:
             raise other.error
-    left_out = [Path(other.table.label if other.table else other.path).name for other in refused]
-    notes = [f"Left out, as not logs of users, items and times: {listed(left_out)}."]
-    return parts, parts[0].notes + (notes if left_out else [])
+    notes = list(parts[0].notes)
+    if narrow := [
+        part for part in parts if _plain_names(part.table) != _plain_names(parts[0].table)
+    ]:
+        names = listed(Path(part.table.label).name for part in narrow)
+        notes.append(f"Read as part of the log, though they lack some of its columns: {names}.")
+    if refused:
+        names = listed(
+            Path(other.table.label if other.table else other.path).name for other in refused
+        )
+        notes.append(f"Left out, as not logs of users, items and times: {names}.")
+    return parts, notes
 
 
 def _likeness_to_a_log(refused: _Refused) -> tuple[bool, int, int]:

@@ -4,11 +4,17 @@ from collections.abc import Iterable
 
 _LONGEST_QUOTE = 60
 _LONGEST_LIST = 12
+_ARGUMENTS = {
+    "--context-column": "context_columns",
+    "--feedback-value": "feedback_values",
+    "--session-gap": "session_gap_minutes",
+}
 
 
 def option(flag: str) -> str:
     """A flag with its Python spelling: `--time-unit (time_unit= in Python)`."""
-    return f"{flag} ({flag.lstrip('-').replace('-', '_')}= in Python)"
+    argument = _ARGUMENTS.get(flag) or flag.lstrip("-").replace("-", "_")
+    return f"{flag} ({argument}= in Python)"
 
 
 def quoted(value: object) -> str:

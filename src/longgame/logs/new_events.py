@@ -6,13 +6,12 @@ import polars as pl
 
 from longgame.core.errors import InputError
 from longgame.logs.cells import joined_time
-from longgame.logs.column_names import find_column
+from longgame.logs.column_names import UsualNames, find_column
 from longgame.logs.event_log import Columns
 from longgame.logs.feedback import to_feedback, unreadable_feedback
 from longgame.logs.ids import to_id, to_ids
 from longgame.logs.messages import listed, quoted
 from longgame.logs.numbers import unreadable
-from longgame.logs.roles import USER_NAMES
 from longgame.logs.sources import Source
 from longgame.logs.tables import open_tables
 from longgame.logs.times import TimeStyle, to_times
@@ -41,25 +40,29 @@ def read_new_events(
 
 
 def _one_users(rows: pl.DataFrame, columns: Columns, user: str) -> pl.DataFrame:
-    def find(role: str, usual: list | None = None) -> str | None:
+    def find(role: str, usual: UsualNames = ()) -> str | None:
         own = getattr(columns, role)
-        if own is None or own in rows.columns:
+        if own is None:
+            return None
+        # A name made up for a column that had none must not be found in an unnamed index column.
+        if own.startswith("column_") and role in rows.columns:
+            return role
+        if own in rows.columns:
             return own
-        return find_column(rows, role, [own, role, *(usual or [])], required=False)
+        return find_column(rows, role, [own, role, *usual], required=False)
 
-    item, time = find("item"), find("time")
+    item, time = find("item", ["item_id"]), find("time", ["timestamp"])
     if item is None or time is None:
         raise InputError(
             f"The new events need the log's columns {listed([columns.item, columns.time])} (or "
             f"'item' and 'time'), but they have {listed(rows.columns)}."
         )
-    # Any likely user column counts, or other users' rows would be taken for this user's.
-    if name := find("user", USER_NAMES):
+    if name := find("user", ["user_id"]):
         rows = rows.filter(to_ids(rows[name]) == to_id(user))
     if date := find("date"):
         rows = rows.with_columns(joined_time(date, time).alias(time))
     events = {"item": to_ids(rows[item]), "time": _times(rows[time], columns)}
-    if name := find("feedback"):
+    if name := find("feedback", ["rating"]):
         values = dict(columns.feedback_values)
         events["feedback"], _, lost = to_feedback(rows[name], values, columns.decimal_mark)
         if len(lost):

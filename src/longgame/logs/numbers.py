@@ -5,8 +5,12 @@ import polars as pl
 from longgame.core.errors import InputError
 from longgame.logs.messages import option, quoted
 
-MISSING_WORDS = ["", "-", "?", "na", "n/a", "#n/a", "nan", "<na>", "nat", "null", "none", "\\n"]
+MISSING_WORDS = [
+    *("", "-", "?", "na", "n/a", "nan", "<na>", "nat", "null", "none", "\\n"),
+    *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
+]
 
+_SHARE_OF_SLIPS = 0.02
 _TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _NUMBER = {
     ".": r"^[+-]?(\d*|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?(e[+-]?\d+)?$",
@@ -45,6 +49,7 @@ def to_numbers(
     values = bare.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
     values = values.set(~tidy.str.contains(_NUMBER[mark] + "|^[+-]?inf(inity)?$"), None)
     numbers = texts.replace_strict(distinct, values, default=None, return_dtype=pl.Float64)
+    numbers = numbers.fill_nan(None)
     if strict and len(rows := unreadable(texts, numbers).arg_true()):
         raise InputError(
             f"Column {quoted(column.name)} should hold numbers, but row {rows[0] + 1:,} has "
@@ -87,17 +92,25 @@ def unreadable(cells: pl.Series, values: pl.Series) -> pl.Series:
 
 
 def as_feature(column: pl.Series, decimal_mark: str | None = None) -> pl.Series:
-    """Float32 if every cell is a number, else text. Codes with leading zeros are text."""
+    """Float32 if the cells are numbers, but for rare slips; else text, as are codes like 007."""
     if column.dtype in (pl.List, pl.Array):
-        return column.cast(pl.List(pl.String)).list.join("|")
+        try:
+            return column.cast(pl.List(pl.String)).list.join("|")
+        except pl.exceptions.PolarsError:
+            return column.to_frame().select(pl.struct(pl.all()).struct.json_encode()).to_series()
     if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Duration):
         return finite_float32(to_numbers(column))
+    if column.dtype == pl.Binary:
+        return column.bin.encode("hex")
     texts = column.cast(pl.String).str.strip_chars().replace("", None)
-    try:
-        numbers = to_numbers(texts, decimal_mark=decimal_mark)
-    except InputError:
+    if texts.str.contains(r"^0\d+$").any():
         return texts
-    return texts if texts.str.contains(r"^0\d").any() else finite_float32(numbers)
+    try:
+        numbers = to_numbers(texts, decimal_mark=decimal_mark, strict=False)
+    except InputError:
+        return texts  # numbers whose decimal mark is unclear still serve as categories
+    slips = unreadable(texts, numbers).sum()
+    return texts if slips > _SHARE_OF_SLIPS * numbers.count() else finite_float32(numbers)
 
 
 def finite_float32(numbers: pl.Series) -> pl.Series:
@@ -111,6 +124,8 @@ def _tidy(texts: pl.Series) -> pl.Series:
         .str.strip_chars()
         .str.to_lowercase()
         .str.replace("−", "-", literal=True)
+        .str.replace(r"\s?[$€£¥₹]\s?", "")
+        .str.replace(r"^\((\d.*)\)$|^(\d.*)-$", "-${1}${2}")  # as accountants write a minus
         .str.replace_all(r"[ '’](\d{3})\b", "$1")
         .replace(_TRUTH)
     )

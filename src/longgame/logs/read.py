@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 
 import polars as pl
 
@@ -17,6 +18,7 @@ from longgame.logs.new_events import read_new_events
 from longgame.logs.numbers import as_feature, find_decimal_mark, unreadable
 from longgame.logs.remarks import remarks
 from longgame.logs.roles import GivenColumns
+from longgame.logs.room import require_room
 from longgame.logs.sessions import in_sessions
 from longgame.logs.sources import Source
 from longgame.logs.times import TimeStyle, to_times
@@ -52,7 +54,7 @@ def read_log(
     feedback or propensities. A session ends at a gap of more than `session_gap_minutes`, unless
     `session_column` is given. The last five arguments settle what a file may leave open:
     `date_order` is "day-first" or "month-first"; `time_unit` is one of s, ms, us, ns, minutes,
-    hours, days and excel; `time_format` is a strftime format; `decimal_mark` is "." or ",";
+    hours, days, excel and unix; `time_format` is a strftime format; `decimal_mark` is "." or ",";
     and `feedback_values` gives numbers for words, as in {"view": 1, "purchase": 5}.
     """
     if isinstance(source, EventLog):
@@ -71,6 +73,7 @@ def read_log(
     )
     parts, notes = find_parts(source, given, encoding)
     columns = replace(parts[0].columns, decimal_mark=decimal_mark)
+    require_room(sum(part.table.rough_height for part in parts), columns)
     cells = read_cells(parts)
     rows = len(cells["user"])
     if rows == 0:
@@ -133,17 +136,16 @@ def read_log(
 
 
 def _check_settings(gap: float, decimal_mark: str | None, values: Mapping[str, float]) -> None:
-    if not (isinstance(gap, int | float) and 0 <= gap < math.inf):
+    if not (isinstance(gap, Real) and 0 <= float(gap) < math.inf):
         raise InputError(
-            "--session-gap (session_gap_minutes= in Python) must be a number of minutes, 0 or "
-            f"more, not {quoted(gap)}."
+            f"{option('--session-gap')} must be a number of minutes, 0 or more, not {quoted(gap)}."
         )
     if decimal_mark not in (None, ".", ","):
         raise InputError(f"{option('--decimal-mark')} is '.' or ',', not {quoted(decimal_mark)}.")
     for word, value in values.items():
-        if not (isinstance(word, str) and isinstance(value, int | float) and math.isfinite(value)):
+        if not (isinstance(word, str) and isinstance(value, Real) and math.isfinite(value)):
             raise InputError(
-                "--feedback-value (feedback_values= in Python) pairs text with a finite number, "
+                f"{option('--feedback-value')} pairs text with a finite number, "
                 f"not {word!r} with {value!r}."
             )
 

@@ -6,7 +6,7 @@ import polars as pl
 
 from longgame.logs.event_log import EventLog
 from longgame.logs.messages import option, quoted
-from longgame.logs.times import DAY, YEAR
+from longgame.logs.times import DAY, UNIX, YEAR
 
 _SUSPECT_IDS = [
     "null",
@@ -53,6 +53,16 @@ def _about_times(log: EventLog) -> Iterator[str]:
         yield (
             "The times are too small to be dates, and are read as seconds from a start of the "
             f"log's own. If they count something else, give {option('--time-unit')}."
+        )
+    elif (
+        log.columns.time_unit == UNIX
+        and first < YEAR
+        and log.events.select((time < 15 * YEAR).mean()).item() > 0.05
+    ):
+        yield (
+            f"Read as Unix times, these start in 1970 and span {(last - first) / YEAR:.0f} "
+            "years. If they count from a start "
+            f"of the log's own, give their unit with {option('--time-unit')}."
         )
     elif last - first > YEAR:
         sample = log.events["time"].gather_every(len(log) // 100_000 + 1)

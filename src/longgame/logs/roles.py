@@ -1,11 +1,13 @@
 """Which column of a log is the user, the item, the time and so on."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
+from typing import Any
 
 import polars as pl
 
 from longgame.core.errors import InputError
-from longgame.logs.column_names import find_column, plain_name
+from longgame.logs.column_names import UsualNames, find_column
 from longgame.logs.event_log import Columns
 from longgame.logs.messages import listed, option, quoted
 from longgame.logs.table import Table
@@ -19,7 +21,7 @@ def _names(nouns: str, endings: str = "") -> list[str]:
 
 
 _PEOPLE = (
-    "user customer cust visitor member reviewer client shopper buyer subscriber viewer listener "
+    "user customer cust visitor member reviewer shopper buyer subscriber viewer listener "
     "reader player student learner person"
 )
 _THINGS = (
@@ -31,7 +33,15 @@ _ID = "id no number key idx uuid code"
 # Each list is in order of preference, and the names in an inner list are equally likely.
 USER_NAMES = [
     [*_names(_PEOPLE, _ID), "user", "uid"],
-    [*_names(_PEOPLE), "distinct_id", "account_id", "profile_id", "household_key", "msno"],
+    [
+        *_names(_PEOPLE),
+        "distinct_id",
+        "client_id",
+        "account_id",
+        "profile_id",
+        "household_key",
+        "msno",
+    ],
     ["user_pseudo_id", "full_visitor_id", "customer_unique_id", "amplitude_id"],
     ["anonymous_id", "username", "login", "steam_id"],
     ["device_id", "cookie_id"],
@@ -79,34 +89,29 @@ class GivenColumns:
 
 def find_roles(table: Table, given: GivenColumns) -> tuple[Columns, list[str]]:
     """The columns, and a note for each choice that a name did not settle."""
-    if not table.has_header:
-        given, notes = _by_position(table, given)
-    else:
-        notes = []
-    named = [name for name in (given.user, given.item, given.time, given.feedback) if name]
-    free = [name for name in table.names if plain_name(name) not in map(plain_name, named)]
+    given, notes = (given, []) if table.has_header else _by_position(table, given)
+    named = {
+        role: find_column(table.names, role, [], given=name, flag=f"--{role}-column")
+        for role, name in _named(given, table).items()
+    }
+    free = [name for name in table.names if name not in named.values()]
 
-    def find(role: str, usual: list, name: str | None, required: bool = True) -> str | None:
-        if not required and name in (NO_COLUMN, "") and name not in table.names:
-            return None
-        among = free if name is None else table.names
-        found = find_column(among, role, usual, given=name, flag=f"--{role}-column", required=False)
-        if required and found is None:
-            raise _missing(table, role)
-        return found
+    def find(role: str, usual: UsualNames) -> str | None:
+        if getattr(given, role) is not None:
+            return named.get(role)
+        return find_column(free, role, usual, flag=f"--{role}-column", required=False)
 
-    user, item = find("user", USER_NAMES, given.user), find("item", ITEM_NAMES, given.item)
-    if given.time is None and not find_column(
-        free, "time", TIME_NAMES, flag="--time-column", required=False
-    ):
+    user = find("user", [*USER_NAMES, _ending_in(_PEOPLE, free)])
+    item = find("item", [*ITEM_NAMES, _ending_in(_THINGS, free)])
+    if user is None or item is None:
+        raise _missing(table, "item" if user else "user")
+    time = find("time", TIME_NAMES)
+    if time is None:
         time = _only_time(table, [name for name in free if name not in (user, item)])
         notes.append(f"Column {quoted(time)} was taken for the time because it alone holds times.")
-    else:
-        time = find("time", TIME_NAMES, given.time) or ""
-    assert user and item
     if len({user, item, time}) < 3:
         raise InputError(
-            f"The user, item and time need three different columns, "
+            "The user, item and time need three different columns, "
             f"not {listed([user, item, time])}."
         )
     context = (
@@ -117,23 +122,40 @@ def find_roles(table: Table, given: GivenColumns) -> tuple[Columns, list[str]]:
         user,
         item,
         time,
-        feedback=find("feedback", FEEDBACK_NAMES + _EVENT_KIND_NAMES, given.feedback, False),
-        session=find("session", [], given.session, False),
-        propensity=find("propensity", _PROPENSITY_NAMES, given.propensity, False),
+        feedback=find("feedback", FEEDBACK_NAMES + _EVENT_KIND_NAMES),
+        session=named.get("session"),
+        propensity=find("propensity", _PROPENSITY_NAMES),
         context=tuple(dict.fromkeys(context)),
         date=_date_beside(table, time),
     )
     return columns, notes
 
 
+def _named(given: GivenColumns, table: Table) -> dict[str, str]:
+    """The roles for which the user named a column."""
+    unnamed = [None, *(word for word in (NO_COLUMN, "") if word not in table.names)]
+    return {
+        role: name
+        for role, name in vars(given).items()
+        if role != "context" and name not in unnamed
+    }
+
+
+def _ending_in(nouns: str, names: list[str]) -> list[str]:
+    """Names such as hashed_user_id and clickedItemId."""
+    ending = re.compile(
+        rf"(?:[\W_]|(?<=[a-z])(?=[A-Z]))(?i:(?:{nouns.replace(' ', '|')})[\W_]?id)$"
+    )
+    return list(filter(ending.search, names))
+
+
 def _by_position(table: Table, given: GivenColumns) -> tuple[GivenColumns, list[str]]:
     """With no header: the time is the column of times, and the rest are user, item, feedback."""
-    taken = {
+    taken: dict[str, Any] = {
         role: find_column(table.names, role, [], given=name, flag=f"--{role}-column")
-        for role, name in vars(given).items()
-        if isinstance(name, str) and name not in (NO_COLUMN, "")
+        for role, name in _named(given, table).items()
     }
-    free = [name for name in table.names if name not in taken.values()]
+    free = [name for name in table.names if name not in taken.values() and table.head[name].count()]
     if "time" not in taken:
         taken["time"] = _only_time(table, free)
         free.remove(taken["time"])
@@ -142,12 +164,12 @@ def _by_position(table: Table, given: GivenColumns) -> tuple[GivenColumns, list[
         raise _missing(table, wanted[-1])
     if wanted and given.feedback is None and table.names.index(taken["time"]) >= 2:
         wanted.append("feedback")
-    guessed = dict(zip(wanted, free, strict=False))
+    guessed: dict[str, Any] = dict(zip(wanted, free, strict=False))
     note = ", ".join(f"{name} is the {role}" for role, name in guessed.items())
     notes = [
         f"There is no header, so by position {note}. Flags such as --item-column 1 change that."
     ]
-    return GivenColumns(**(vars(given) | taken | guessed)), notes if guessed else []
+    return replace(given, **taken, **guessed), notes if guessed else []
 
 
 def _only_time(table: Table, names: list[str]) -> str:
@@ -182,7 +204,7 @@ def _date_beside(table: Table, time: str) -> str | None:
 def _missing(table: Table, role: str) -> InputError:
     flag = option(f"--{role}-column")
     if not table.has_header:
-        first = table.head.row(0) if table.head.height else ()
+        first = [cell or "" for row in table.head.head(1).rows() for cell in row]
         return InputError(
             f"{table.label} has no header, and its first row ({listed(first)}) does not show "
             f"which column is the {role}. A log needs a user, an item and a time: add a header, "

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -13,8 +13,8 @@ from longgame.core.errors import InputError
 from longgame.logs.header import distinct_names
 from longgame.logs.table import Table, flatten
 
-# A pandas frame is a source too, but pandas need not be installed to name its type.
-Source: TypeAlias = str | os.PathLike[str] | Sequence[Any] | pl.DataFrame | pl.LazyFrame | Any
+# A path, a list of paths or a frame. pandas may be absent, so its frames have no type to name.
+Source: TypeAlias = Any
 
 MAX_FILES = 100_000
 
@@ -76,15 +76,19 @@ def open_frame(source: Source) -> Table:
         else:
             raise TypeError(f"it is a {type(source).__name__}")
         rows = flatten(frame.lazy())
+    except InputError:
+        raise
     except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
         raise InputError(
             f"Cannot read the source as a table: {error}. "
             "Give a path, a list of paths, or a Polars or pandas frame."
         ) from error
     names = rows.collect_schema().names()
-    numbered = bool(names) and names == [str(position) for position in range(len(names))]
-    renamed = distinct_names([""] * len(names) if numbered else names)
-    return Table("the frame", rows.rename(dict(zip(names, renamed, strict=True))), not numbered)
+    if names and names == [str(position) for position in range(len(names))]:
+        # pandas numbers the columns of a file that has no header.
+        renamed = dict(zip(names, distinct_names([""] * len(names)), strict=True))
+        return Table("the frame", rows.rename(renamed), has_header=False)
+    return Table("the frame", rows)
 
 
 def _from_pandas(frame: Any) -> pl.DataFrame:

@@ -7,18 +7,23 @@ from functools import cached_property
 import polars as pl
 
 from longgame.core.errors import InputError
+from longgame.logs.header import distinct_names
 
 HEAD_ROWS = 200
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """`reread` gives the rows by a slower way that forgives more, or says which line is wrong."""
+    """`reread` gives the rows by a slower way that forgives more, or says which line is wrong.
+
+    `rough_height` is an estimate of the rows still on disk.
+    """
 
     label: str
     rows: pl.LazyFrame
     has_header: bool = True
     reread: Callable[[], pl.LazyFrame] | None = None
+    rough_height: int = 0
 
     @cached_property
     def schema(self) -> pl.Schema:
@@ -56,13 +61,13 @@ def unreadable_file(label: str, error: BaseException) -> InputError:
 
 def without_empty_rows(rows: pl.LazyFrame) -> pl.LazyFrame:
     """Drop the rows of a table of text that hold nothing but spaces."""
-    return rows.filter(
-        pl.any_horizontal(pl.nth(0).str.contains(r"\S"), (~pl.selectors.first()).is_not_null())
-    )
+    others = (~pl.selectors.first()).as_expr()
+    return rows.filter(pl.any_horizontal(pl.nth(0).str.contains(r"\S"), others.str.len_bytes() > 0))
 
 
 def flatten(rows: pl.LazyFrame) -> pl.LazyFrame:
     """Give each nested field a column of its own, called `parent.field`."""
     while nested := [name for name, kind in rows.collect_schema().items() if kind == pl.Struct]:
         rows = rows.unnest(nested, separator=".")
-    return rows
+    names = rows.collect_schema().names()
+    return rows.rename(dict(zip(names, distinct_names(names), strict=True)))

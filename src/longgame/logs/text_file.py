@@ -4,6 +4,7 @@ import bz2
 import codecs
 import gzip
 import lzma
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,11 +14,17 @@ from typing import Any, TextIO
 
 from longgame.core.errors import InputError
 from longgame.logs.messages import option, quoted
+from longgame.logs.table import unreadable_file
 
 HEAD_CHARACTERS = 1 << 16
 MAX_LINE_CHARACTERS = 1 << 24
 
-_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_OPENERS: dict[bytes, Callable[..., Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
+_USUAL_COMPRESSION = 3
 
 
 @dataclass(frozen=True)
@@ -36,15 +43,22 @@ class TextFile:
             ) from None
         return codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig")
 
+    @cached_property
+    def opener(self) -> Callable[..., Any]:
+        with self.path.open("rb") as file:
+            start = file.read(8)
+        return next((opener for magic, opener in _OPENERS.items() if start.startswith(magic)), open)
+
     @contextmanager
     def open(self, newline: str | None = None) -> Iterator[TextIO]:
-        opener = _OPENERS.get(self.path.suffix.lower(), open)
         encoding = "utf-8-sig" if self.is_utf8 else self.encoding
         try:
-            with opener(self.path, "rt", encoding=encoding, newline=newline) as text:
+            with self.opener(self.path, "rt", encoding=encoding, newline=newline) as text:
                 yield text
         except UnicodeError as error:
             raise self._not_text() from error
+        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+            raise unreadable_file(str(self.path), error) from error
 
     @cached_property
     def head(self) -> str:
@@ -52,7 +66,7 @@ class TextFile:
         with self.open(newline="") as text:
             start = text.read(HEAD_CHARACTERS)
             rest = text.readline(MAX_LINE_CHARACTERS)
-        if "\0" in start:
+        if start.count("\0") > len(start) / 10:
             raise self._not_text()
         if len(rest) == MAX_LINE_CHARACTERS and not start.lstrip().startswith("["):
             raise InputError(
@@ -61,14 +75,14 @@ class TextFile:
             )
         return start + rest
 
+    def rough_lines(self) -> int:
+        size = self.path.stat().st_size * (1 if self.opener is open else _USUAL_COMPRESSION)
+        return size * self.head.count("\n") // max(1, len(self.head.encode(self.encoding)))
+
     def for_polars(self) -> Path | bytes:
         """The path where Polars can stream the file itself, else the text as UTF-8."""
         has_bare_returns = "\r" in self.head.replace("\r\n", "")
-        if (
-            self.is_utf8
-            and self.path.suffix.lower() not in (".bz2", ".xz")
-            and not has_bare_returns
-        ):
+        if self.is_utf8 and self.opener in (open, gzip.open) and not has_bare_returns:
             return self.path.absolute()
         return self.as_utf8()
 

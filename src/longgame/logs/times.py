@@ -1,6 +1,7 @@
 """Times, however they are written, as microseconds since 1970 in UTC."""
 
 from dataclasses import dataclass, replace
+from typing import cast
 
 import polars as pl
 
@@ -13,6 +14,7 @@ from longgame.logs.time_layouts import TimeLayout, layout_of, shapes
 DAY = 86_400 * MICROSECONDS
 YEAR = 31_556_952 * MICROSECONDS
 DATE_ORDERS = ("day-first", "month-first")
+UNIX = "unix"  # seconds to nanoseconds, as each number's size shows
 MICROSECONDS_IN = {
     "s": MICROSECONDS, "ms": 1_000, "us": 1, "ns": 0.001,
     "minutes": 60 * MICROSECONDS, "hours": 3_600 * MICROSECONDS, "days": DAY, "excel": DAY,
@@ -41,7 +43,7 @@ class TimeStyle:
     def __post_init__(self) -> None:
         for flag, value, allowed in (
             ("--date-order", self.date_order, DATE_ORDERS),
-            ("--time-unit", self.unit, tuple(MICROSECONDS_IN)),
+            ("--time-unit", self.unit, (*MICROSECONDS_IN, UNIX)),
         ):
             if value is not None and value not in allowed:
                 raise InputError(
@@ -66,6 +68,8 @@ def to_times(column: pl.Series, style: TimeStyle) -> tuple[pl.Series, TimeStyle]
     whole = texts.cast(pl.Int64, strict=False)
     if whole.null_count() == texts.null_count():
         return _from_numbers(whole, style)
+    if texts.cast(pl.Float64, strict=False).null_count() == texts.null_count():
+        return _from_numbers(_numbers_in(texts), style)
 
     texts = texts.str.strip_chars()
     times, style = _from_dates(texts, style)
@@ -98,44 +102,44 @@ def looks_like_times(column: pl.Series) -> bool:
 
 
 def _numbers_in(texts: pl.Series) -> pl.Series:
-    # Three decimals are usual in a time, and grouping would need more than one comma.
-    numbers = texts.str.replace(r"^(\d+),(\d+)$", "$1.$2")
-    if (rounded := texts.filter(texts.str.contains(r"^\d[.,]\d{1,5}E\+(09|1\d)$"))).len() > 1:
+    scientific = texts.filter(texts.str.contains("E+", literal=True))
+    rounded = scientific.filter(scientific.str.contains(r"^\d[.,]\d{1,5}E\+(09|1\d)$"))
+    if len(rounded) > texts.count() / 2:
         raise InputError(
             f"Column {quoted(texts.name)} has times such as {quoted(rounded.min())}, which a "
             "spreadsheet has rounded. Export the column again with all its digits."
         )
-    return to_numbers(numbers, strict=False)
+    if texts.str.contains(",", literal=True).any():
+        # Three decimals are usual in a time, and grouping would need more than one comma.
+        texts = texts.str.replace(r"^(\d{4,}),(\d+)$", "$1.$2")
+    return to_numbers(texts, strict=False)
 
 
 def _from_numbers(numbers: pl.Series, style: TimeStyle) -> tuple[pl.Series, TimeStyle]:
     if numbers.null_count() == len(numbers):
         return _no_times(numbers), style
+    if style.unit == UNIX:
+        return _from_unix(numbers), style
     if style.unit:
         return _from_unit(numbers, style.unit), style
-    low, high = (
-        numbers.cast(pl.Float64).to_frame("n").select(low=pl.min("n"), high=pl.max("n")).row(0)
-    )
+    if numbers.dtype.is_float():
+        numbers = numbers.set(numbers.is_infinite().fill_null(False), None)
+    low, high = (float(cast("float", bound) or 0) for bound in (numbers.min(), numbers.max()))
     if _SPREADSHEET_1970 <= low <= high < _SPREADSHEET_2100:
         raise InputError(
             f"Column {quoted(numbers.name)} has times from {low:g} to {high:g}, which could be a "
             f"spreadsheet's day numbers or seconds. Set {option('--time-unit')} to excel or s."
         )
-    digits = len(f"{high:.0f}")
-    if (
-        digits in _COMPACT_FORMATS
-        and 1980 <= low / 10 ** (digits - 4) <= high / 10 ** (digits - 4) < 2100
-    ):
-        compact = replace(style, format=_COMPACT_FORMATS[digits])
-        times, _ = to_times(numbers, compact)
-        if times.null_count() - numbers.null_count() <= 0.01 * len(numbers):
-            return times, compact
-    if high < _UNIX_BOUNDS["s"]:
-        # Seconds from an origin of the log's own must stay seconds, whatever size they reach.
-        is_relative = high * MICROSECONDS < _RECENT[0]
-        return _from_unit(numbers, "s"), replace(style, unit="s") if is_relative else style
+    if compact := _compact_format(low, high):
+        times, _ = to_times(numbers, TimeStyle(format=compact))
+        if times.count() >= 0.99 * numbers.count():
+            return times, replace(style, format=compact)
+    if high * MICROSECONDS < _RECENT[0]:
+        # Seconds from a start of the log's own stay seconds, whatever size later ones reach.
+        return _from_unit(numbers, "s"), replace(style, unit="s")
+    style = replace(style, unit=UNIX)
     for unit, bound in (*_UNIX_BOUNDS.items(), ("ns", 10**20)):
-        if bound / 1000 <= low and high < bound:
+        if high < bound and (unit == "s" or low >= bound / 1000):
             return _from_unit(numbers, unit), style
     times = _from_unix(numbers)
     strays = numbers.count() - times.is_between(*_RECENT).sum()
@@ -145,6 +149,14 @@ def _from_numbers(numbers: pl.Series, style: TimeStyle) -> tuple[pl.Series, Time
             f"Unix times. Give their unit with {option('--time-unit')}."
         )
     return times, style
+
+
+def _compact_format(low: float, high: float) -> str | None:
+    """The format of dates such as 20240131, if the numbers begin with likely years."""
+    first, last = f"{low:.0f}", f"{high:.0f}"
+    if len(first) == len(last) and "1980" <= first[:4] <= last[:4] < "2100":
+        return _COMPACT_FORMATS.get(len(first))
+    return None
 
 
 def _from_unix(numbers: pl.Series) -> pl.Series:
@@ -177,7 +189,7 @@ def _from_dates(texts: pl.Series, style: TimeStyle) -> tuple[pl.Series, TimeStyl
     tried: set[TimeLayout | None] = {None}
     left = texts.drop_nulls().head(1)
     for _ in range(2):
-        left = left.filter(left.str.contains(r"^\d*[^\d,.]|\..*\."))
+        left = left.filter(~left.str.contains(r"^\d*[.,]?\d*$"))  # plain numbers are not dates
         for shape in shapes(left).value_counts(sort=True, name="")[:_MOST_SHAPES, 0]:
             if not style.date_order and layout_of(shape, True) != layout_of(shape, False):
                 style = replace(style, date_order=_find_date_order(texts))
@@ -196,6 +208,7 @@ def _from_dates(texts: pl.Series, style: TimeStyle) -> tuple[pl.Series, TimeStyl
 
 def _find_date_order(texts: pl.Series) -> str | None:
     """None if every date reads the same either way."""
+    _refuse_leading_years(texts)
     day_first = texts.str.contains(_NUMERIC_DATE.format(_ABOVE_12, _ANY))
     month_first = texts.str.contains(_NUMERIC_DATE.format(_ANY, _ABOVE_12))
     fix = f"Set {option('--date-order')} to day-first or month-first"
@@ -215,6 +228,19 @@ def _find_date_order(texts: pl.Series) -> str | None:
             f"shows whether the day or the month comes first. {fix}."
         )
     return None
+
+
+def _refuse_leading_years(texts: pl.Series) -> None:
+    """In 24/01/31, a last field that varies more than the others is a day, not a year."""
+    sample = texts.gather_every(len(texts) // 100_000 + 1)
+    fields = sample.str.extract_groups(r"^(\d\d)[-/.](\d\d)[-/.](\d\d)\b").struct.unnest()
+    first, _, last = (field.drop_nulls().n_unique() for field in fields)
+    if last > max(first, 2) and (fields[:, 2].drop_nulls() <= "31").all():
+        raise InputError(
+            f"Column {quoted(texts.name)} has dates such as {quoted(sample.drop_nulls()[0])}, in "
+            f"which the year could come first. Give {option('--time-format')}, such as "
+            "'%y/%m/%d %H:%M', or else --date-order."
+        )
 
 
 def _parse(texts: pl.Series, layout: TimeLayout, is_users: bool = False) -> pl.Series:
