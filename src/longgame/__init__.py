@@ -1,1 +1,54 @@
 """Longgame learns decisions that pay off later."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from longgame.core.errors import DivergenceError, InputError, LonggameError, StorageError
+
+if TYPE_CHECKING:
+    from longgame.core.transitions import Transitions
+    from longgame.logs.event_log import EventLog
+    from longgame.logs.read import read_log
+    from longgame.model.fit import fit
+    from longgame.model.model import Model, Recommendation, load
+    from longgame.offline.policy import Policy, train
+
+# Imported on first use, so that `import longgame` does not wait for JAX.
+_HOMES = {
+    "EventLog": "logs.event_log",
+    "Model": "model.model",
+    "Policy": "offline.policy",
+    "Recommendation": "model.model",
+    "Transitions": "core.transitions",
+    "fit": "model.fit",
+    "load": "model.model",
+    "read_log": "logs.read",
+    "train": "offline.policy",
+}
+__all__ = [
+    "DivergenceError",
+    "EventLog",
+    "InputError",
+    "LonggameError",
+    "Model",
+    "Policy",
+    "Recommendation",
+    "StorageError",
+    "Transitions",
+    "fit",
+    "load",
+    "read_log",
+    "train",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "explore":
+        return importlib.import_module("longgame.explore")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'longgame' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"longgame.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "explore"]

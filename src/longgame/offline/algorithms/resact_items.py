@@ -1,0 +1,114 @@
+"""ResAct where an action is an item. The parts are those of `resact.py`; they act on logits.
+
+    reconstruct   β(i | s, c) = softmax(D(s, c) · key_i), trained by its likelihood
+    correct       π(i | s, c) = softmax((D(s, c) + Δ) · key_i), to maximise E_π[Q] − α KL(π ‖ β)
+    select        the item with the highest Q among π's n most likely
+
+Squared error on item vectors makes a poor recommender, and a critic is only right about real
+items. Here it scores nothing else, and Δ learns to lift the items that it prefers anywhere in
+the catalogue, including those that n draws from β would miss.
+"""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.lax import stop_gradient
+
+from longgame.offline.algorithm import Algorithm, Loss, Nets, Proposal, td_loss
+from longgame.offline.algorithms.resact import (
+    Actor,
+    ResActSettings,
+    cautious,
+    regularisers,
+    scale_gradient,
+)
+from longgame.offline.catalogue import Sample, draw_columns
+from longgame.offline.cvae import CVAE, query_outputs, to_query
+from longgame.offline.data import Actions, Batch, Queries, Space, States, Values
+from longgame.offline.networks import Twins
+from longgame.offline.residual import Residual
+
+_DRAWS = 6  # items that the critic scores at each step of the policy gradient
+_LATENTS = 4  # averaged when acting
+
+
+@dataclass(frozen=True)
+class ItemResAct(Algorithm[ResActSettings]):
+    Settings = ResActSettings
+
+    def init(self, random: np.random.Generator) -> Nets:
+        settings, shape = self.settings, self.shape
+        cvae = CVAE(shape, settings.hidden, random, stochastic=settings.vae, likelihood=True)
+        residual = Residual(shape, settings.hidden, shape.key, query_outputs(shape), random)
+        critic = Twins.new(shape, settings.hidden, settings.layer_norm, random)
+        return Nets(Actor(cvae, residual if settings.residual else None), critic)
+
+    def critic_loss(
+        self, nets: Nets, targets: Nets, batch: Batch, space: Space, key: jax.Array
+    ) -> Loss:
+        sample_key, latent_key, draw_key = jax.random.split(key, 3)
+        actor, state = targets.actor, batch.next_state
+        query = actor.cvae.decode(state, actor.cvae.prior(len(state), latent_key))
+        sample = Sample.draw(space, sample_key)
+        logits = sample.scores(query + self._shift(actor, state, query), batch.period, space)
+        count = self.settings.target_candidates
+        items = sample.items[draw_columns(logits + sample.log_weight, count, draw_key)]
+        next_values = targets.critic(state[:, None], space.vectors[items]) + space.effect[items]
+        values = nets.critic(batch.state, space.vectors[batch.action]) + space.effect[batch.action]
+        return td_loss(values, cautious(self.settings, next_values).max(-1), batch)
+
+    def actor_loss(self, nets: Nets, batch: Batch, space: Space, key: jax.Array) -> Loss:
+        settings, (cvae, residual) = self.settings, nets.actor
+        sample_key, vae_key, latent_key, code_key, draw_key = jax.random.split(key, 5)
+        sample = Sample.draw(space, sample_key)
+        kl_weight = 1.0 if settings.kl_weight is None else settings.kl_weight
+        loss, metrics = cvae.loss(batch, space, kl_weight, sample, vae_key)
+        if residual is None and not settings.decoder_gradient:
+            return loss, metrics
+
+        # The policy gradient costs several critic passes a step, so it takes half of the batch.
+        batch = jax.tree.map(lambda column: column[: (len(column) + 1) // 2], batch)
+        decoded = cvae.decode(batch.state, cvae.prior(len(batch.state), latent_key))
+        query = scale_gradient(decoded, settings.decoder_gradient)
+        if residual is not None:
+            output, surprise, kl = residual.sampled(batch, decoded, space, code_key)
+            query += to_query(self.shape, output, batch.state)
+            loss += regularisers(settings, surprise, kl, metrics)
+
+        def log_chance(query: Queries) -> jax.Array:
+            return jax.nn.log_softmax(sample.scores(query, batch.period, space) + sample.log_weight)
+
+        policy, behaviour = log_chance(query), stop_gradient(log_chance(decoded))
+        departure = (jnp.exp(policy) * (policy - behaviour)).sum(-1).mean()
+        columns = draw_columns(policy, _DRAWS, draw_key)
+        items = sample.items[columns]
+        values = nets.critic.first(batch.state[:, None], space.vectors[items]) + space.effect[items]
+        advantage = values - values.mean(-1, keepdims=True)
+        if settings.normalise_values:
+            advantage /= advantage.std() + 1e-6
+        gain = (advantage * jnp.take_along_axis(policy, columns, -1)).mean()
+        spread = (jnp.diff(columns) != 0).mean()
+        metrics |= {"residual_size": departure, "sample_spread": spread}
+        return loss - gain + settings.residual_penalty * departure, metrics
+
+    def propose(self, nets: Nets, state: States, space: Space) -> Proposal:
+        cvae = nets.actor.cvae
+        query = cvae.decode(state[:, None], cvae.fixed_latents(_LATENTS)).mean(1)
+        return Proposal(query, self._shift(nets.actor, state, query))
+
+    def act(self, nets: Nets, state: States, space: Space) -> Actions:
+        raise NotImplementedError("Items are chosen from `propose` and `value`.")
+
+    def value(self, nets: Nets, state: States, action: Actions) -> Values:
+        return nets.critic(state, action).mean(0)
+
+    @property
+    def candidates(self) -> int:
+        return self.settings.candidates
+
+    def _shift(self, actor: Actor, state: States, query: Queries) -> Queries:
+        if actor.residual is None:
+            return jnp.zeros_like(query)
+        return to_query(self.shape, actor.residual(state, query), state)
