@@ -1,0 +1,1 @@
+"""What is known about an unknown parameter, and how outcomes change that."""

@@ -1,0 +1,94 @@
+"""Arms that succeed or fail: θ_a ~ Beta(α_a + successes, β_a + failures)."""
+
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numpy.typing import ArrayLike
+
+from longgame.core.errors import InputError
+from longgame.explore import checks
+from longgame.explore.beliefs.arms import Arms
+from longgame.explore.beliefs.base import ListedBelief, shape_of_draws
+from longgame.explore.keyed_random import beta_logit, new_key, stream
+
+_OUTCOMES = {0: 0, 1: 1}  # equal values hash alike, so True, 1.0 and NumPy's ones are found too
+
+
+class BetaBernoulli(ListedBelief):
+    """A success rate for each arm. The prior's `alpha` and `beta` are numbers, or one an arm.
+
+    `add_arm(name, alpha=, beta=)` defaults to the average of the priors so far.
+    """
+
+    def __init__(
+        self,
+        n_arms: int | None = None,
+        *,
+        arms: Iterable[Hashable] | None = None,
+        alpha: ArrayLike = 1.0,
+        beta: ArrayLike = 1.0,
+    ) -> None:
+        self._arms = Arms(n_arms, arms)
+        size = len(self._arms)
+        self._prior = np.stack(
+            [checks.each_positive("alpha", alpha, size), checks.each_positive("beta", beta, size)]
+        )
+        self._shapes = self._prior.copy()
+
+    @property
+    def alpha(self) -> np.ndarray:
+        return self._shapes[0].copy()
+
+    @property
+    def beta(self) -> np.ndarray:
+        return self._shapes[1].copy()
+
+    def mean(self) -> np.ndarray:
+        return self._shapes[0] / (self._shapes[0] + self._shapes[1])
+
+    def sample(self, rng: np.random.Generator, size: int | None = None) -> np.ndarray:
+        return rng.beta(self._shapes[0], self._shapes[1], shape_of_draws(size, len(self._arms)))
+
+    def update(self, arm: Hashable, outcome: float, context: Any = None) -> None:
+        if context is not None:
+            self._refuse_context(context)
+        self._shapes[1 - success(outcome), self._arms.position(arm)] += 1
+
+    def fade(self, keep: float) -> None:
+        self._shapes = self._prior + checks.number("keep", keep, 0, 1) * (
+            self._shapes - self._prior
+        )
+
+    def _grow(self, alpha: float | None = None, beta: float | None = None) -> None:
+        usual_alpha, usual_beta = self._prior.mean(axis=1)
+        prior = [
+            checks.positive("alpha", usual_alpha if alpha is None else alpha),
+            checks.positive("beta", usual_beta if beta is None else beta),
+        ]
+        self._prior = np.column_stack([self._prior, prior])
+        self._shapes = np.column_stack([self._shapes, prior])
+
+    def _best_of_one_draw(self, rng: np.random.Generator) -> Hashable:
+        """Thompson's choice in one compiled call."""
+        return self._arms.names[_best_draw(self._shapes, self._arms.on_offer, new_key(rng))]
+
+
+def success(outcome: Any) -> int:
+    try:
+        return _OUTCOMES[outcome]
+    except (KeyError, TypeError):
+        raise InputError(
+            f"The outcome must be 0 or 1, not {outcome!r}. For other rewards use Gaussian or Linear."
+        ) from None
+
+
+@njit(cache=True)
+def _best_draw(shapes: np.ndarray, on_offer: np.ndarray, key: int) -> int:
+    best, highest = on_offer[0], -np.inf
+    for arm in on_offer:
+        draw = beta_logit(shapes[0, arm], shapes[1, arm], stream(key, arm))
+        if draw > highest:
+            best, highest = arm, draw
+    return best

@@ -1,0 +1,1 @@
+"""Learning over episodes of many steps."""

@@ -1,0 +1,1 @@
+"""Learning the quickest route by travelling."""

@@ -1,0 +1,71 @@
+"""The TNTP text format of Transportation Networks for Research."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import networkx as nx
+
+from longgame.core.errors import InputError
+
+_ATTRIBUTES = ("capacity", "length", "free_flow_time", "b", "power", "speed", "toll", "link_type")
+
+
+def read_tntp(path: Path, encoding: str) -> nx.MultiDiGraph:
+    """Nodes below <FIRST THRU NODE> get through=False: routes may only start or end at them.
+
+    Positions come from NAME_node.tntp, if it lies beside NAME_net.tntp.
+    """
+    text = _read_text(path, encoding)
+    graph = nx.MultiDiGraph()
+    for tail, head, values in _rows(path, text, "link", 5):
+        graph.add_edge(tail, head, **dict(zip(_ATTRIBUTES, values, strict=False)))
+    promised = _metadata(text, "NUMBER OF LINKS")
+    if promised > 0 and promised != graph.number_of_edges():
+        raise InputError(
+            f"{path} declares {promised:,} links and holds {graph.number_of_edges():,}. "
+            "If it was not cut short, correct its <NUMBER OF LINKS>."
+        )
+    first_through = _metadata(text, "FIRST THRU NODE")
+    nx.set_node_attributes(
+        graph, {node: False for node in graph if node < first_through}, "through"
+    )
+
+    nodes = path.with_name(re.sub(r"_net(?=\.tntp$)", "_node", path.name))
+    if nodes != path and nodes.is_file():
+        rows = _rows(nodes, _read_text(nodes, encoding), "node", 3)
+        nx.set_node_attributes(graph, {node: {"x": x, "y": rest[0]} for node, x, rest in rows})
+    return graph
+
+
+def _read_text(path: Path, encoding: str) -> str:
+    try:
+        return path.read_text(encoding).removeprefix("\ufeff")
+    except (OSError, UnicodeError, LookupError) as error:
+        raise InputError(f"Cannot read {path}: {error}. Check the path and --encoding.") from error
+
+
+def _metadata(text: str, name: str) -> int:
+    found = re.search(rf"^[ \t]*<{name}>[ \t]*(\d{{1,18}})", text, re.MULTILINE | re.IGNORECASE)
+    return int(found[1]) if found else 0
+
+
+def _rows(path: Path, text: str, kind: str, width: int) -> Iterator[tuple[int, float, list[float]]]:
+    """Each row's first field, its second and the rest. Metadata, comments and headers are not rows."""
+    started = False
+    for number, line in enumerate(text.splitlines(), start=1):
+        fields = line.partition("~")[0].replace(";", " ").split()
+        if not fields or not (started or fields[0].isdigit()):
+            continue
+        started = True
+        try:
+            second = int(fields[1]) if kind == "link" else float(fields[1])
+            row = int(fields[0]), second, [float(field) for field in fields[2:]]
+        except (ValueError, IndexError):
+            row = None
+        if row is None or len(fields) < width:
+            raise InputError(
+                f"Line {number:,} of {path} is not a TNTP {kind}, which has {width} or more "
+                f"numbers: {line.strip()[:60]!r}. The network is in the file named NAME_net.tntp."
+            )
+        yield row
