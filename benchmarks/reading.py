@@ -23,6 +23,7 @@ import polars as pl
 from longgame.logs.read import read_log
 
 EVENTS_IN_SESSION = 8
+TIME_FORMAT = "%Y-%m-%d %H:%M:%S"
 START, SPAN = 1_700_000_000, 180 * 86_400
 
 
@@ -50,12 +51,14 @@ def generate(path: Path, options: argparse.Namespace) -> None:
     if options.parquet:
         rows.sink_parquet(path)
     else:
-        rows.sink_csv(path, datetime_format="%Y-%m-%d %H:%M:%S")
+        rows.sink_csv(path, datetime_format=TIME_FORMAT)
 
 
 def bare(path: Path) -> int:
-    is_parquet = path.suffix == ".parquet"
-    log = pl.read_parquet(path) if is_parquet else pl.read_csv(path, try_parse_dates=True)
+    log = pl.read_parquet(path) if path.suffix == ".parquet" else pl.read_csv(path)
+    if log["timestamp"].dtype == pl.String:
+        # Many times faster than `try_parse_dates`, which would flatter the ratio.
+        log = log.with_columns(pl.col("timestamp").str.to_datetime(TIME_FORMAT, cache=False))
     return log.sort("user_id", "timestamp").height
 
 

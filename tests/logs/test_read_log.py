@@ -71,6 +71,9 @@ FORMS = {
     "padded quotes": text([[f'"{cell}"' for cell in row] for row in (HEADER, *ROWS)], ", "),
     "quoted line breaks": with_column("review", '"good,\n\nreally"'),
     "stray quotes": with_column("name", '12" single'),
+    "tabs, quotes as text": text(
+        [[*HEADER, "name"], *([*row, '"Heroes" live'] for row in ROWS)], "\t"
+    ),
     "header in words": text([[" User ID", "ITEM-ID ", "Rating", "Timestamp (UTC)"], *ROWS]),
     "RecBole header": text([[f"{name}:token" for name in HEADER], *ROWS], "\t"),
     "title": "Ratings, by day\n\n" + text(),
@@ -141,6 +144,15 @@ def test_a_workbook_with_a_title_notes_and_two_sheets_of_events(tmp_path):
                 sheet.write_row(n, 1, [7 if user == "7" else user, item, float(rating)])
                 sheet.write_datetime(n, 4, pd.Timestamp(int(time), unit="s"), dates)
     assert events(read_log(tmp_path / "log.xlsx")) == EXPECTED
+
+
+def test_long_ids_that_a_workbook_rounded_are_refused(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "log.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["user", "item", "time"])
+        sheet.write_row(1, 0, [1234567890123456789, "a", 1_700_000_000])
+    with pytest.raises(InputError, match="lost their last digits"):
+        read_log(tmp_path / "log.xlsx")
 
 
 def test_other_encodings_are_named_not_guessed(tmp_path):

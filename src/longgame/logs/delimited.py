@@ -4,7 +4,6 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import dropwhile, islice
 from pathlib import Path
@@ -99,35 +98,36 @@ def _scan(source: Path | bytes, separator: str, header: Header, skipped: int) ->
     return without_empty_rows(rows)
 
 
-def _reread(file: TextFile, separator: str, header: Header, skipped: int) -> pl.LazyFrame:
+def _reread(
+    file: TextFile, separator: str, header: Header, skipped: int, has_quotes: bool = True
+) -> pl.LazyFrame:
     """Rewrite, as standard CSV, a file with stray quotes, padding or rows of uneven length."""
     if separator == "::":
         return _scan(file.as_utf8(), separator, header, skipped)
     clean = io.BytesIO()
     with file.open() as text, io.TextIOWrapper(clean, "utf-8", newline="") as out:
-        csv.writer(out).writerows(_even_rows(text, file.path, separator, header, skipped))
+        lines = (line.strip(" \n") + "\n" for line in islice(text, skipped, None))
+        quotes = '"' if has_quotes else None
+        reader = csv.reader(
+            lines, delimiter=separator, quotechar=quotes, skipinitialspace=True, strict=True
+        )
+        writer, width, line = csv.writer(out), len(header.names), skipped + 1
+        try:
+            for row in reader:
+                if "".join(row[width:]).strip():
+                    raise InputError(
+                        f"Line {line:,} of {file.path} has {len(row)} fields, and the table has "
+                        f"{width} columns. Put quotes around any field that holds a {separator!r}."
+                    )
+                writer.writerow(row[:width] + [""] * (width - len(row)))
+                line = skipped + reader.line_num + 1
+        except csv.Error as error:
+            # Databases write tab-separated text with no quoting, so a quote there may be just text.
+            if has_quotes and separator == "\t" and not file.head.startswith('"'):
+                return _reread(file, separator, header, skipped, has_quotes=False)
+            raise InputError(
+                f"Line {line:,} of {file.path} has a quote that is not closed at the end of its "
+                "field. Close it, and double any quotes inside the field."
+            ) from error
         out.flush()
         return _scan(clean.getvalue(), ",", header, 0)
-
-
-def _even_rows(
-    text: Iterable[str], path: Path, separator: str, header: Header, skipped: int
-) -> Iterator[list[str]]:
-    width = len(header.names)
-    lines = (line.strip(" \n") + "\n" for line in islice(text, skipped, None))
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    line = skipped + 1
-    try:
-        for row in reader:
-            if "".join(row[width:]).strip():
-                raise InputError(
-                    f"Line {line:,} of {path} has {len(row)} fields, and the table has {width} "
-                    f"columns. Put quotes around any field that holds a {separator!r}."
-                )
-            yield row[:width] + [""] * (width - len(row))
-            line = skipped + reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(
-            f"Line {line:,} of {path} has a quote that is not closed at the end of its field. "
-            "Close it, and double any quotes inside the field."
-        ) from error

@@ -10,6 +10,7 @@ _NO_ID = ["", "\\N", "NULL", "NaN", "#N/A", "(not set)"]
 # A whole number that passed through a float. In "1.000" the mark may be one of thousands.
 _ZERO_FRACTION = r"^(-?\d+)[.,](?:0|00|0000+)$|^(-?\d{4,})[.,]000$"
 _EXPONENT = r"^\d(?:[.,]\d+)?[eE]\+\d+$"
+_MAY_NEED_TIDYING = rf"^\s|\s$|[.,+]|^({'|'.join(map(pl.escape_regex, _NO_ID))})$"
 _FIRST_ROUNDED_BY_SPREADSHEETS = 1e11
 _UUID_BYTES = 16
 
@@ -27,7 +28,10 @@ def to_ids(column: pl.Series) -> pl.Series:
         column = column.bin.encode("hex").str.replace(
             r"(.{8})(.{4})(.{4})(.{4})", "${1}-${2}-${3}-${4}-"
         )
-    texts = column.cast(pl.String).str.strip_chars()
+    texts = column.cast(pl.String)
+    if not texts.str.contains(_MAY_NEED_TIDYING).any():
+        return texts
+    texts = texts.str.strip_chars()
     texts = texts.set(texts.is_in(_NO_ID).fill_null(False), None)
     return _without_exponents(texts.str.replace(_ZERO_FRACTION, "${1}${2}"))
 

@@ -41,7 +41,7 @@ def _scan(source: Path | bytes) -> pl.LazyFrame:
 def _reread(file: TextFile) -> pl.LazyFrame:
     """Python's parser takes the NaN that Python writes, and knows on which line an error is."""
     decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
-    lines = []
+    lines: list[str] = []
     with file.open() as text:
         is_array = file.head.lstrip().startswith("[")
         for number, part in enumerate([text.read()] if is_array else text, start=1):

@@ -84,9 +84,9 @@ def find_decimal_mark(column: pl.Series, flag: str | None = None) -> str | None:
 
 def unreadable(cells: pl.Series, values: pl.Series) -> pl.Series:
     """True where a cell says something and yet gave no value."""
+    if values.null_count() == cells.null_count():
+        return pl.Series([False]).new_from_index(0, len(cells))
     lost = values.is_null() & cells.is_not_null()
-    if not lost.any():
-        return lost
     words = cells.filter(lost).cast(pl.String).str.strip_chars().str.to_lowercase()
     return lost.scatter(lost.arg_true(), ~words.is_in(MISSING_WORDS))
 

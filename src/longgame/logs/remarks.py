@@ -44,7 +44,8 @@ def _about_times(log: EventLog) -> Iterator[str]:
     first, last, dates_only = log.events.select(
         first=time.min(), last=time.max(), dates_only=((time - time.first()) % DAY == 0).all()
     ).row(0)
-    if dates_only and (first % DAY == 0 or last > first) and not log.columns.session:
+    splits_days = not log.columns.session and log.session_gap_minutes < 24 * 60
+    if dates_only and (first % DAY == 0 or last > first) and splits_days:
         yield (
             "The log has dates and no time of day, so all of a user's events on one day are one "
             "session, their order within it is unknown, and return times are whole days."

@@ -73,10 +73,10 @@ def to_times(column: pl.Series, style: TimeStyle) -> tuple[pl.Series, TimeStyle]
 
     texts = texts.str.strip_chars()
     times, style = _from_dates(texts, style)
-    rest = (times.is_null() & texts.is_not_null()).arg_true()
-    if len(rest):
+    if times.null_count() > texts.null_count():
+        rest = (times.is_null() & texts.is_not_null()).arg_true()
         numbers = _numbers_in(texts.gather(rest))
-        if len(rest) < len(texts) - texts.null_count() and not style.unit:
+        if times.count() and not style.unit:
             # Among dates, a number can only be a Unix time.
             counted = _from_unix(numbers)
             counted = counted.set(~counted.is_between(*_RECENT).fill_null(True), None)
@@ -124,7 +124,7 @@ def _from_numbers(numbers: pl.Series, style: TimeStyle) -> tuple[pl.Series, Time
         return _from_unit(numbers, style.unit), style
     if numbers.dtype.is_float():
         numbers = numbers.set(numbers.is_infinite().fill_null(False), None)
-    low, high = (float(cast("float", bound) or 0) for bound in (numbers.min(), numbers.max()))
+    low, high = _bounds(numbers)
     if _SPREADSHEET_1970 <= low <= high < _SPREADSHEET_2100:
         raise InputError(
             f"Column {quoted(numbers.name)} has times from {low:g} to {high:g}, which could be a "
@@ -138,12 +138,9 @@ def _from_numbers(numbers: pl.Series, style: TimeStyle) -> tuple[pl.Series, Time
         # Seconds from a start of the log's own stay seconds, whatever size later ones reach.
         return _from_unit(numbers, "s"), replace(style, unit="s")
     style = replace(style, unit=UNIX)
-    for unit, bound in (*_UNIX_BOUNDS.items(), ("ns", 10**20)):
-        if high < bound and (unit == "s" or low >= bound / 1000):
-            return _from_unit(numbers, unit), style
     times = _from_unix(numbers)
     strays = numbers.count() - times.is_between(*_RECENT).sum()
-    if strays > max(1, 0.05 * len(numbers)):
+    if _unix_unit(low) != _unix_unit(high) and strays > max(1, 0.05 * len(numbers)):
         raise InputError(
             f"Column {quoted(numbers.name)} has times from {low:.0f} to {high:.0f}, which are not "
             f"Unix times. Give their unit with {option('--time-unit')}."
@@ -161,10 +158,21 @@ def _compact_format(low: float, high: float) -> str | None:
 
 def _from_unix(numbers: pl.Series) -> pl.Series:
     """Each number in the unit that its size shows, since a merged log may mix them."""
+    low, high = _bounds(numbers)
+    if _unix_unit(low) == _unix_unit(high):
+        return _from_unit(numbers, _unix_unit(high))
     times = _from_unit(numbers, "ns")
     for unit, bound in reversed(_UNIX_BOUNDS.items()):
         times = _from_unit(numbers, unit).zip_with((numbers < bound).fill_null(False), times)
     return times
+
+
+def _unix_unit(number: float) -> str:
+    return next((unit for unit, bound in _UNIX_BOUNDS.items() if number < bound), "ns")
+
+
+def _bounds(numbers: pl.Series) -> tuple[float, float]:
+    return cast("float", numbers.min() or 0), cast("float", numbers.max() or 0)
 
 
 def _from_unit(numbers: pl.Series, unit: str) -> pl.Series:
@@ -202,6 +210,8 @@ def _from_dates(texts: pl.Series, style: TimeStyle) -> tuple[pl.Series, TimeStyl
                 rows = (times.is_null() & texts.is_not_null()).arg_true()
                 times = times.scatter(rows, _parse(texts.gather(rows), layout))
             tried.add(layout)
+        if times.null_count() == texts.null_count():
+            break
         left = texts.filter(times.is_null()).drop_nulls()
     return times, style
 
@@ -264,8 +274,11 @@ def _parse(texts: pl.Series, layout: TimeLayout, is_users: bool = False) -> pl.S
 
 
 def _in_range(times: pl.Series, scale: int = 1) -> pl.Series:
-    outside = ~times.is_between(_EARLIEST // scale, _LATEST // scale).fill_null(True)
-    return times.set(outside, None) if outside.any() else times
+    earliest, latest = _EARLIEST // scale, _LATEST // scale
+    low, high = _bounds(times)
+    if earliest <= low and high <= latest:
+        return times
+    return times.set(~times.is_between(earliest, latest).fill_null(True), None)
 
 
 def _no_times(column: pl.Series) -> pl.Series:
