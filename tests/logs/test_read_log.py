@@ -230,6 +230,17 @@ def test_bad_input_names_the_cause(tmp_path, content, options, message):
         read_log(saved(tmp_path, content), **options)
 
 
+@pytest.mark.parametrize("late", ["5", "07", "+7", "7a", "-0", "9223372036854775808"])
+def test_an_odd_id_after_many_whole_numbers_is_kept(tmp_path, late):
+    rows = [["7", "0", "1", "1700000000"]] * 12_000 + [
+        [late, "", "1", "1"],
+        [late, "0", "", "1700000000"],
+    ]
+    log = read_log(saved(tmp_path, text([HEADER, *rows])))
+    assert log.user_ids.to_list() == sorted(["7", late])
+    assert (log.item_ids.to_list(), log.dropped) == (["0"], {"no item": 1})
+
+
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(InputError, match=r"no file or folder.*absent\.csv"):
         read_log(tmp_path / "absent.csv")
@@ -333,6 +344,21 @@ def test_order_and_sessions_match_pandas_whatever_the_row_order(rows, session_co
         starts = ~(frame.groupby("user")["time"].diff() <= 1800)
         assert np.array_equal(log.events["session"], starts.cumsum() - 1)
         assert np.array_equal(log.events["feedback"], frame["rating"])
+
+
+def test_microseconds_keep_their_order_among_many_users_over_decades():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "user": random.integers(10_000, 60_000, size=60_000),
+            "item": random.integers(10, size=60_000),
+            "time": random.choice([8 * 10**14, 17 * 10**14], 60_000)
+            + random.integers(9, size=60_000),
+        }
+    )
+    assert np.array_equal(
+        read_log(frame).events["time"], frame.sort_values(["user", "time"])["time"]
+    )
 
 
 PIECES = [*',;\t"\n\r :{}[]#^$*\0', "::", "1", "1.5", "user", "item", "time", "é", "1700000000"]

@@ -9,6 +9,7 @@ from longgame.logs.log_files import Part
 from longgame.logs.tables import stack
 
 _IDS = ("user", "item", "session")
+_MANY_ROWS = 10_000
 
 
 def read_cells(parts: list[Part]) -> dict[str, pl.Series]:
@@ -43,13 +44,36 @@ def _by_role(columns: Columns) -> dict[str, str]:
 
 
 def _read_part(part: Part, names: dict[str, str], codes: dict[str, pl.Categorical]) -> pl.DataFrame:
-    wanted = {}
+    table = part.table
+    wanted, whole = {}, {}
     for role, name in _by_role(part.columns).items():
         if plain_name(name) != plain_name(names.get(role, "")):
             continue  # a part that lacks the log's feedback may have found some other
         wanted[role] = pl.col(name)
-        if part.table.schema[name] in (pl.String, pl.Categorical, pl.Enum):
-            wanted[role] = wanted[role].cast(pl.String).cast(codes.get(role, pl.String))
+        if table.schema[name] in (pl.String, pl.Categorical, pl.Enum):
+            text = pl.col(name).cast(pl.String)
+            wanted[role] = text.cast(codes.get(role, pl.String))
+            if (
+                table.rough_height > _MANY_ROWS
+                and not table.head.select(_not_whole(text).any()).item()
+            ):
+                whole[role] = text
     if part.columns.date:
         wanted["time"] = joined_time(part.columns.date, part.columns.time)
-    return part.table.collect(lambda rows: rows.select(**wanted))
+
+    # Columns that start as whole numbers are read as such, which is much faster, and are read
+    # again as text if that turns out to lose anything.
+    if whole:
+        numbers = {role: text.cast(pl.Int64, strict=False) for role, text in whole.items()}
+        is_lossy = pl.any_horizontal(map(_not_whole, whole.values()))
+        cells = table.collect(lambda rows: rows.select(**wanted | numbers, is_lossy=is_lossy))
+        if not cells.drop_in_place("is_lossy").any():
+            return cells
+        del cells
+    return table.collect(lambda rows: rows.select(**wanted))
+
+
+def _not_whole(text: pl.Expr) -> pl.Expr:
+    """Signs, spaces and leading zeros all sort before "1"."""
+    is_other = text.cast(pl.Int64, strict=False).is_null() & text.is_not_null()
+    return is_other | ((text < "1") & (text != "0"))

@@ -16,7 +16,8 @@ def in_sessions(events: pl.DataFrame, gap_minutes: float) -> tuple[pl.DataFrame,
     new_user = (user != user.shift()).fill_null(True)
     long_gap = time.diff() > min(round(gap_minutes * 60 * MICROSECONDS), 2**62)
     if "session" not in events.columns:
-        events = events.sort("user", "time", "item", *rest)
+        events = events.rechunk()
+        events = events[_order(events, ["user", "time", "item", *rest])]
         return events.with_columns(session=_numbered(new_user | long_gap)), 0
 
     start, end = time.min().over(user, name), time.max().over(user, name)
@@ -31,6 +32,20 @@ def in_sessions(events: pl.DataFrame, gap_minutes: float) -> tuple[pl.DataFrame,
         events.with_columns(session=_numbered(starts)).drop("row", "is_open"),
         events.select(merged.sum()).item(),
     )
+
+
+def _order(events: pl.DataFrame, by: list[str]) -> pl.Series:
+    """One number sorts several times faster, so only its ties are sorted by every column."""
+    user, time = pl.col("user").cast(pl.Int64), pl.col("time") - pl.min("time")
+    users, span = events.select(user.max() + 1, time.max() + 1).row(0)
+    slots = min(span, 2**62 // users)
+    slot_length = (span + slots - 1) // slots
+    key = events.select(user * slots + time // slot_length).to_series()
+    order = key.arg_sort()
+    repeats = key.gather(order).diff() == 0
+    tied = (repeats | repeats.shift(-1)).arg_true()
+    rows = order.gather(tied)
+    return order.scatter(tied, rows.gather(events[rows].select(pl.arg_sort_by(by)).to_series()))
 
 
 def _numbered(starts: pl.Expr) -> pl.Expr:
