@@ -80,11 +80,11 @@ def success(outcome: Any) -> int:
         return _OUTCOMES[outcome]
     except (KeyError, TypeError):
         raise InputError(
-            f"The outcome must be 0 or 1, not {outcome!r}. For other rewards use Gaussian or Linear."
+            f"The outcome must be 0 or 1, not {outcome!r}. For others, use Gaussian or Linear."
         ) from None
 
 
-@njit(cache=True)
+@njit(cache=True, error_model="numpy")
 def _best_draw(shapes: np.ndarray, on_offer: np.ndarray, key: int) -> int:
     best, highest = on_offer[0], -np.inf
     for arm in on_offer:

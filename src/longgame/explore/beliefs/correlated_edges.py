@@ -1,4 +1,4 @@
-"""Travel times that move together: y_e = ζ_e · η · ν_group(e) · θ_e (Russo et al. 2018, section 4).
+"""Travel times that move together: y_e = ζ_e · η · ν_group(e) · θ_e (Russo et al. 2018).
 
 A journey's log times have covariance C = own·I + group·(same group) + day·11ᵀ, whose inverse has
 a closed form. The posterior is the exact joint normal, but unlike the paper we never form its

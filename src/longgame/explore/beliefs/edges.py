@@ -1,4 +1,4 @@
-"""Log-normal travel times, edge by edge (Russo et al. 2018, section 4).
+"""Log-normal travel times, edge by edge (Russo et al. 2018).
 
 ln θ_e ~ N(μ_e, σ_e²), and a journey shows ln y_e ~ N(ln θ_e − σ̃²/2, σ̃²), so that E[y_e | θ] = θ_e.
 """

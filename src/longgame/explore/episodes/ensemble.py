@@ -5,8 +5,7 @@ Each member sees the data with its own noise or bootstrap weights. One is drawn 
 and followed greedily.
 
 Three departures make it cheap. A member is trained only when drawn, catching up on what it missed.
-Its targets are tree-backup returns (Precup, Sutton and Singh 2000) over the graph of distinct
-transitions, so that news crosses a whole episode in one round. And batches favour large errors.
+Its targets are those of `backup`, which look many steps ahead. And batches favour large errors.
 """
 
 import math
@@ -15,11 +14,11 @@ from typing import Any
 
 import numpy as np
 from gymnasium import Space
-from numba import njit
 
 from longgame.core.errors import DivergenceError, InputError
 from longgame.explore import checks
 from longgame.explore.episodes.agent import Agent
+from longgame.explore.episodes.backup import graph_of, tree_backup
 from longgame.explore.episodes.buffer import Buffer, fingerprint, is_sparse, pack, unpack
 from longgame.explore.episodes.perceptron import Layers, new_layers, outputs
 from longgame.explore.episodes.spaces import vector_reader
@@ -28,9 +27,9 @@ BATCH_SIZE = 128
 STEPS_A_ROUND = 32
 TRANSITIONS_A_ROUND = 256
 MOST_ROUNDS = 16
-TRACE_DECAY = 0.95
-SWEEPS = 3
-MOST_WEIGHTS = 100_000_000
+# So that a pair tried every episode does not crowd out one tried once.
+MOST_WEIGHT_OF_A_PAIR = 3
+MOST_PARAMETERS = 100_000_000
 
 
 class EnsembleRLSVI(Agent):
@@ -38,7 +37,7 @@ class EnsembleRLSVI(Agent):
 
     `prior_sd` is the spread of the members' first guesses, and should be near the size of the best
     return. `randomise` is "bootstrap", or "gaussian" to add noise of `noise_sd` to the rewards.
-    It keeps the latest `buffer_size` distinct transitions. `horizon`, if given, cuts episodes short.
+    It keeps the latest `buffer_size` distinct transitions. A `horizon` cuts episodes short.
     """
 
     def __init__(
@@ -61,7 +60,7 @@ class EnsembleRLSVI(Agent):
         self.observation_size = checks.whole("observation_size", observation_size)
         sizes = (self.observation_size, checks.whole("hidden", hidden), self.n_actions)
         n_weights = checks.whole("members", members) * hidden * sum(sizes)
-        checks.whole("The number of weights in the ensemble", n_weights, high=MOST_WEIGHTS)
+        checks.whole("The number of weights in the ensemble", n_weights, high=MOST_PARAMETERS)
         self._prior_sd = checks.number("prior_sd", prior_sd, low=0)
         self._bootstrap = (
             checks.one_of("randomise", randomise, "gaussian", "bootstrap") != "gaussian"
@@ -124,43 +123,27 @@ class EnsembleRLSVI(Agent):
 
         buffer = self._buffer
         _, first, states = np.unique(buffer["states"], return_index=True, return_inverse=True)
-        states = states.reshape(-1, 2)
         places, values = (buffer[n].reshape(states.size, -1)[first] for n in ("places", "values"))
         inputs = unpack(places, values, self.observation_size)
         sparse = is_sparse(places, self.observation_size)
-        pairs, of_row = np.unique(
-            states[:, 0] * self.n_actions + buffer["action"], return_inverse=True
+        graph = graph_of(
+            states[:, 0] * self.n_actions + buffer["action"],
+            states[:, 1],
+            self._discount * buffer["continues"],
+            buffer["weights"][:, member],
+            buffer["totals"][:, member],
         )
-        weights, totals = buffer["weights"][:, member], buffer["totals"][:, member]
-        mass = np.bincount(of_row, weights)
-        rewards = np.bincount(of_row, totals) / mass
-        # Each pair's transitions side by side, and the pairs from the newest to the oldest.
-        order = np.argsort(of_row, kind="stable")
-        starts = of_row[order].searchsorted(np.arange(len(pairs) + 1))
-        reach = (self._discount * buffer["continues"] * weights / mass[of_row])[order]
-        graph = (np.argsort(-order[starts[:-1]]), pairs, rewards, starts, states[order, 1], reach)
-        importance = np.minimum(mass, 3)
-
         prior = self._prior_sd * outputs(self._priors[member], inputs @ self._priors[member][0])
         state = training.Member(*self._members[member])
         rounds = math.ceil(self._transitions_missed[member] / TRANSITIONS_A_ROUND)
         for _ in range(min(rounds, MOST_ROUNDS)):
             estimates = (prior + outputs(state.layers, inputs @ state.layers[0])).astype(np.float64)
-            targets = _tree_backup(estimates, *graph, TRACE_DECAY, SWEEPS)
-            errors = np.abs(targets - estimates.ravel()[pairs])
-            priority = errors + errors.mean() + 1e-12
-            chances = importance * priority
-            drawn = self._rng.multinomial(STEPS_A_ROUND * BATCH_SIZE, chances / chances.sum())
-            rows = self._rng.permutation(np.repeat(np.arange(len(pairs)), drawn))
-            rows = rows.reshape(STEPS_A_ROUND, BATCH_SIZE)
-            seen, actions = np.divmod(pairs[rows], self.n_actions)
-            correction = priority[rows] ** -BETA
+            targets = tree_backup(estimates, graph)
+            rows, weights = self._draw_batches(targets - estimates.ravel()[graph.pairs], graph.mass)
+            seen, actions = np.divmod(graph.pairs[rows], self.n_actions)
+            packed = (places[seen], values[seen]) if sparse else (None, inputs[seen])
             batches = training.Batches(
-                places[seen] if sparse else None,
-                values[seen] if sparse else inputs[seen],
-                actions,
-                targets[rows] - prior[seen, actions],
-                correction / correction.mean(),
+                *packed, actions, targets[rows] - prior[seen, actions], weights
             )
             state = training.fit(state, batches, self._learning_rate)
             if not all(np.isfinite(part).all() for part in state.layers + state.second_moments):
@@ -171,6 +154,16 @@ class EnsembleRLSVI(Agent):
         self._members[member] = tuple(state)
         self._transitions_missed[member] = 0
 
+    def _draw_batches(self, errors: np.ndarray, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Pairs drawn in proportion to their errors, and weights that undo half of that bias."""
+        priority = np.abs(errors) + np.abs(errors).mean() + 1e-12
+        chances = np.minimum(mass, MOST_WEIGHT_OF_A_PAIR) * priority
+        drawn = self._rng.multinomial(STEPS_A_ROUND * BATCH_SIZE, chances / chances.sum())
+        rows = self._rng.permutation(np.repeat(np.arange(len(errors)), drawn))
+        rows = rows.reshape(STEPS_A_ROUND, BATCH_SIZE)
+        weights = priority[rows] ** -0.5
+        return rows, weights / weights.mean()
+
     def _vector(self, observation: Any) -> np.ndarray:
         vector = checks.array("The observation", observation).ravel()
         if len(vector) != self.observation_size:
@@ -180,34 +173,6 @@ class EnsembleRLSVI(Agent):
         return vector.astype(np.float32)
 
 
-BETA = 0.5
-
-
 def _untrained(layers: Layers) -> tuple[Any, ...]:
     zeros = [np.zeros_like(layer) for layer in layers]
     return layers, zeros, zeros, np.zeros((), np.int32)
-
-
-@njit(cache=True)
-def _tree_backup(
-    estimates: np.ndarray,
-    order: np.ndarray,
-    pairs: np.ndarray,
-    rewards: np.ndarray,
-    starts: np.ndarray,
-    next_states: np.ndarray,
-    reach: np.ndarray,
-    decay,
-    sweeps,
-) -> np.ndarray:
-    """Each pair's reward plus the best next value, which blends that pair's own target, if it has
-    one, with the network's estimate."""
-    blended, targets = estimates.copy(), np.empty(len(pairs))
-    for _ in range(sweeps):
-        for i in order:
-            targets[i] = rewards[i]
-            for row in range(starts[i], starts[i + 1]):
-                targets[i] += reach[row] * blended[next_states[row]].max()
-            pair = divmod(pairs[i], estimates.shape[1])
-            blended[pair] = decay * targets[i] + (1 - decay) * estimates[pair]
-    return targets

@@ -2,7 +2,7 @@
 
 Each `fit` runs backwards from the horizon, and at each step solves
 
-    θ = argmin Σ_rows weight · (mean reward + max_a′ Q_next(s′,a′) − Q_θ(s,a))² + ridge · ‖θ − prior‖²
+    θ = argmin Σ_rows weight · (reward + max_a′ Q_next(s′,a′) − Q_θ(s,a))² + ridge · ‖θ − prior‖²
 
 with no max term after a terminal step. If the problem is `stationary` every step's regression uses
 all the rows; if not, only those seen at that step.

@@ -1,4 +1,4 @@
-"""Least-squares value iteration, which explores only by dithering (Osband et al. 2019, section 3)."""
+"""Least-squares value iteration, which explores only by dithering (Osband et al. 2019)."""
 
 from collections.abc import Callable
 from typing import Any

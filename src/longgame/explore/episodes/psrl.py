@@ -155,8 +155,8 @@ class FiniteMdps(Part):
         if not self._weights.weigh(evidence):
             ending = "the end of the episode" if after is None else f"state {after}"
             raise InputError(
-                f"No remaining hypothesis allows action {action} in state {state} to pay {reward:g} "
-                f"and lead to {ending}. If rewards are noisy, give noise_sd."
+                f"No remaining hypothesis allows action {action} in state {state} to pay "
+                f"{reward:g} and lead to {ending}. If rewards are noisy, give noise_sd."
             )
 
 

@@ -1,4 +1,4 @@
-"""Randomised least-squares value iteration (Osband, Van Roy, Russo and Wen 2019, section 4).
+"""Randomised least-squares value iteration (Osband, Van Roy, Russo and Wen 2019).
 
 Once an episode, LSVI is fitted to randomised data and a fresh draw of the prior, and then followed
 greedily. Either every reward gains N(0, noise_sd²), or the data are resampled with replacement.

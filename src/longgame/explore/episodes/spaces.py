@@ -24,7 +24,7 @@ def state_reader(space: spaces.Space, n_states: int) -> Callable[[Any], int]:
         )
     if math.prod(sizes) > n_states:
         raise InputError(
-            f"The environment has {math.prod(sizes):,} states, but the agent has n_states={n_states}."
+            f"The environment has {math.prod(sizes):,} states, but n_states is {n_states}."
         )
     if isinstance(space, spaces.Discrete):
         return lambda observation: observation - starts[0]

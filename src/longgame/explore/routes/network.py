@@ -7,25 +7,38 @@ import networkx as nx
 import numpy as np
 
 from longgame.core.errors import InputError
-from longgame.explore.routes.shortest_path import quickest_arcs
+from longgame.explore.routes.shortest_path import search_both_ways, sweep_forwards
 from longgame.explore.saving import Part
 
 Edge = tuple[Hashable, ...]
 
 
 class Network(Part):
-    """Nodes and edges, numbered in the graph's order. An arc is an edge in one direction."""
+    """Nodes and edges, numbered: an acyclic graph's nodes in the order of travel.
 
-    _derived = ("arcs", "arc_ends", "_node_numbers", "_edge_numbers", "_starts", "_links")
+    An arc is an edge in one direction.
+    """
+
+    _derived = (
+        "arcs",
+        "arc_ends",
+        "_node_numbers",
+        "_edge_numbers",
+        "_starts",
+        "_links",
+        "_search",
+        "_latest",
+    )
 
     def __init__(self, graph: nx.Graph) -> None:
-        self.nodes = list(graph)
+        acyclic = nx.is_directed_acyclic_graph(graph)
+        self.nodes = list(nx.topological_sort(graph) if acyclic else graph)
         self.edges: list[Edge] = list(graph.edges)
         if not self.edges:
             raise InputError("The graph has no edges.")
         self.directed = graph.is_directed()
-        self.through = np.array([bool(flag) for _, flag in graph.nodes(data="through", default=1)])
-        self.coordinates = np.array([_position(data) for _, data in graph.nodes(data=True)])
+        self.through = np.array([bool(graph.nodes[n].get("through", True)) for n in self.nodes])
+        self.coordinates = np.array([_position(graph.nodes[node]) for node in self.nodes])
         self._rebuild()
 
     def _rebuild(self) -> None:
@@ -41,6 +54,10 @@ class Network(Part):
             starts.append(near[order].searchsorted(np.arange(len(self.nodes) + 1)))
             links.append(np.column_stack([far[order], order]))
         self._starts, self._links = np.array(starts, np.int32), np.array(links, np.int32)
+        acyclic = (self.arc_ends[:, 0] < self.arc_ends[:, 1]).all()
+        self._search = sweep_forwards if acyclic else search_both_ways
+        # The latest route and its edges' numbers: most updates are about it.
+        self._latest: tuple[list[Edge], np.ndarray] = ([], np.empty(0, np.int64))
 
     def node_number(self, node: Hashable) -> int:
         try:
@@ -52,26 +69,31 @@ class Network(Part):
             ) from None
 
     def edge_numbers(self, edges: Iterable[Edge]) -> np.ndarray:
-        edges = list(edges)
+        edges, (latest, numbers) = list(edges), self._latest
         try:
+            if edges == latest:
+                return numbers
             return np.fromiter(map(self._edge_numbers.__getitem__, edges), np.int64, len(edges))
-        except (KeyError, TypeError):
+        except (KeyError, TypeError, ValueError):
             return np.array([self._edge_number(edge) for edge in edges], np.int64)
 
     def quickest(
         self, source: Hashable, target: Hashable, location: np.ndarray, sd: np.ndarray, key: int
-    ) -> list[int]:
-        """The arcs of the quickest route for one draw of log-normal times."""
+    ) -> list[Edge]:
+        """The quickest route for one draw of log-normal times."""
         start, end = self.node_number(source), self.node_number(target)
         if start == end:
             return []
-        arcs = quickest_arcs(self._starts, self._links, self.through, location, sd, key, start, end)
-        if not arcs:
+        arcs = self._search(self._starts, self._links, self.through, location, sd, key, start, end)
+        if not len(arcs):
             raise InputError(f"There is no route from {source!r} to {target!r}.")
-        return arcs
+        names = self.arcs
+        route = [names[arc] for arc in arcs.tolist()]
+        self._latest = (route, arcs if self.directed else arcs % len(self.edges))
+        return route.copy()
 
     def _edge_number(self, edge: Any) -> int:
-        """Also finds edges given as lists, by names as text, or without a key that is not needed."""
+        """Also finds edges given as lists, by names as text, or without a needless key."""
         if not isinstance(edge, tuple | list | np.ndarray) or len(edge) not in (2, 3):
             raise InputError(f"An edge is (from, to) or (from, to, key), not {edge!r}.")
         tail, head = self.node_number(edge[0]), self.node_number(edge[1])

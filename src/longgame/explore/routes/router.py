@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Hashable, Iterable
+from typing import Any
 
 import networkx as nx
 import numpy as np
@@ -82,6 +83,15 @@ class Router(Learner):
         self._rng = checks.generator(seed)
         self._tie_key = new_key(self._rng)
         self._trips_learnt: list[str] = []
+        # What the command line can set, so that it can tell when a saved router was set otherwise.
+        self._settings: dict[str, Any] = {
+            "prior_mean": prior_mean,
+            "prior_sd": prior_sd,
+            "noise_sd": noise_sd,
+            "correlated": isinstance(self.belief, CorrelatedEdges),
+            "groups": groups if isinstance(groups, str) else None,
+            "half_life": half_life,
+        }
 
     @property
     def edges(self) -> list[Edge]:
@@ -175,8 +185,7 @@ class Router(Learner):
         if closed := list(avoid):
             location = location.copy()
             location[self._network.edge_numbers(closed)] = np.inf
-        arcs = self._network.arcs
-        return [arcs[arc] for arc in self._network.quickest(source, target, location, sd, key)]
+        return self._network.quickest(source, target, location, sd, key)
 
     def _checked(self, edges: Iterable[Edge], times: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         numbers = self._network.edge_numbers(edges)

@@ -1,15 +1,20 @@
-"""Dijkstra's search from both ends, drawing each edge's time only when the search reaches it."""
+"""The quickest route for one draw of the times, each drawn only when the search reaches its edge.
+
+Edge e takes exp(location[e] + sd[e]·z_e), where z_e depends on the key and on e alone. On side 0
+(forwards) or 1 (backwards), a node's (neighbour, arc) pairs are links[side, i] for i from
+starts[side, node] up to starts[side, node + 1]. Arc e + len(sd) is edge e reversed.
+"""
 
 import math
 
 import numpy as np
 from numba import njit
 
-from longgame.explore.keyed_random import normal_pair, stream
+from longgame.explore.keyed_random import normal, stream
 
 
 @njit(cache=True, error_model="numpy")
-def quickest_arcs(
+def search_both_ways(
     starts: np.ndarray,
     links: np.ndarray,
     through: np.ndarray,
@@ -18,13 +23,8 @@ def quickest_arcs(
     key: int,
     source: int,
     target: int,
-) -> list[int]:
-    """The arcs of the quickest route when edge e takes exp(location[e] + sd[e]·z_e); none if none.
-
-    z_e depends on the key and on e alone, so this is the route for one draw of the whole network.
-    On side 0 (forwards) or 1 (backwards), a node's (neighbour, arc) pairs are
-    links[side, starts[side, node]:starts[side, node + 1]]. Arc e + len(sd) is edge e reversed.
-    """
+) -> np.ndarray:
+    """Dijkstra's search from both ends. Returns the route's arcs, or none if there is no route."""
     distances = np.full((2, len(through)), np.inf)
     parents = np.empty((2, len(through), 2), np.int32)
     queued_distances = np.empty((2, links.shape[1] + 1))
@@ -49,7 +49,7 @@ def quickest_arcs(
             if not through[neighbour] and neighbour != ends[1 - side]:
                 continue
             edge = arc if arc < len(sd) else arc - len(sd)
-            noise = sd[edge] * normal_pair(stream(key, edge))[0] if sd[edge] else 0.0
+            noise = sd[edge] * normal(stream(key, edge))[0] if sd[edge] else 0.0
             further = distance + math.exp(location[edge] + noise)
             if further < distances[side, neighbour]:
                 distances[side, neighbour] = further
@@ -67,7 +67,42 @@ def quickest_arcs(
             node = parents[side, node, 0]
         if side == 0:
             arcs.reverse()
-    return arcs
+    return np.array(arcs, np.int64)
+
+
+@njit(cache=True, error_model="numpy")
+def sweep_forwards(
+    starts: np.ndarray,
+    links: np.ndarray,
+    through: np.ndarray,
+    location: np.ndarray,
+    sd: np.ndarray,
+    key: int,
+    source: int,
+    target: int,
+) -> np.ndarray:
+    """The same with no queue, where every arc leads to a node of a higher number."""
+    distances = np.full(len(through), np.inf)
+    parents = np.empty((len(through), 2), np.int64)
+    distances[source] = 0
+    for node in range(source + 1, target + 1):
+        best, best_link = np.inf, -1
+        for link in range(starts[1, node], starts[1, node + 1]):
+            distance = distances[links[1, link, 0]]
+            if distance < np.inf:
+                edge = links[1, link, 1]
+                distance += math.exp(location[edge] + sd[edge] * normal(stream(key, edge))[0])
+                best_link = link if distance < best else best_link
+                best = min(best, distance)
+        if best_link >= 0 and (through[node] or node == target):
+            distances[node] = best
+            parents[node, 0], parents[node, 1] = links[1, best_link, 0], links[1, best_link, 1]
+
+    arcs, first, node = np.empty(len(through), np.int64), len(through), target
+    while node != source and distances[target] < np.inf:
+        first -= 1
+        node, arcs[first] = parents[node, 0], parents[node, 1]
+    return arcs[first:]
 
 
 # A binary heap for each side, in arrays: under Numba, heapq on a list of tuples is slower.

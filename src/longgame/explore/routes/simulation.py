@@ -35,11 +35,11 @@ def commute(
     journeys: int,
     rng: np.random.Generator,
 ) -> Commute:
-    """Let `router` learn where the mean times are `truth`, and the noise is what `world` assumes."""
+    """Let `router` learn where the mean times are `truth`, and the noise is as in `world`."""
     network = router._network
     with np.errstate(divide="ignore"):
-        arcs = network.quickest(*ends, np.log(truth), np.zeros(len(truth)), 0)
-    best_edges = np.array(arcs, int) % len(truth)
+        best = network.quickest(*ends, np.log(truth), np.zeros(len(truth)), 0)
+    best_edges = network.edge_numbers(best)
     taken, visits = np.empty(journeys), np.zeros(len(truth))
     for journey in range(journeys):
         route = router.choose(*ends)

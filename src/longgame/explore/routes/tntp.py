@@ -51,7 +51,7 @@ def _metadata(text: str, name: str) -> int:
 
 
 def _rows(path: Path, text: str, kind: str, width: int) -> Iterator[tuple[int, float, list[float]]]:
-    """Each row's first field, its second and the rest. Metadata, comments and headers are not rows."""
+    """Each row's first field, its second and the rest. Metadata and comments are not rows."""
     started = False
     for number, line in enumerate(text.splitlines(), start=1):
         fields = line.partition("~")[0].replace(";", " ").split()

@@ -1,0 +1,58 @@
+import dataclasses
+import importlib
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from longgame.cli.output import print_json, print_table
+from longgame.core.errors import InputError
+
+# Each module has reproduce(out, *, quick, seed), which draws OUT/NAME.png and returns its Figures.
+EXPERIMENTS = {
+    "bernoulli": "longgame.experiments.bernoulli",
+    "bridge": "longgame.experiments.bridge",
+    "bridge-correlated": "longgame.experiments.bridge_correlated",
+    "chain": "longgame.experiments.chain",
+    "deep-sea": "longgame.experiments.deep_sea",
+}
+_VERDICTS = {True: "met", False: "MISSED", None: ""}
+
+
+def command(
+    name: Annotated[str, typer.Argument(help=f"One of: {', '.join(EXPERIMENTS)}.")],
+    quick: Annotated[bool, typer.Option("--quick", help="Fewer runs, so wider errors.")] = False,
+    out: Annotated[Path, typer.Option(help="Folder for the plot and table.")] = Path("reproduced"),
+    seed: Annotated[int, typer.Option(min=0, help="Decides every random draw.")] = 0,
+    json: Annotated[bool, typer.Option("--json", help="Print JSON alone.")] = False,
+) -> None:
+    """Rerun a paper's experiment, and set the results beside the reference figures."""
+    if name not in EXPERIMENTS:
+        raise InputError(f"There is no experiment {name!r}. Choose from {', '.join(EXPERIMENTS)}.")
+
+    import polars as pl
+
+    from longgame.logs.write import write_table
+
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {out}: {error.strerror}.") from error
+    figures = importlib.import_module(EXPERIMENTS[name]).reproduce(out, quick=quick, seed=seed)
+    records = [dataclasses.asdict(figure) for figure in figures]
+    plot, table = out / f"{name}.png", out / f"{name}.csv"
+    write_table(pl.DataFrame(records), table)
+    if json:
+        print_json({"name": name, "figures": records, "plot": str(plot), "table": str(table)})
+        return
+    rows = []
+    for figure in figures:
+        error = f" ± {_rounded(figure.standard_error, 2)}" if figure.standard_error else ""
+        measured = _rounded(figure.measured, 4) + error
+        rows.append([figure.name, measured, figure.reference, _VERDICTS[figure.met]])
+    print_table(["figure", "measured ± s.e.", "reference", ""], rows)
+    print(f"\nWrote {plot} and {table}.")
+
+
+def _rounded(value: float, digits: int) -> str:
+    return f"{float(f'{value:.{digits}g}'):,g}"

@@ -1,0 +1,69 @@
+"""Online shortest paths on the binomial bridge (Russo et al. 2018)."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from longgame.experiments.figures import Figure, guide, matching, new_seed
+from longgame.explore import Router, bridge_graph, plots
+from longgame.explore.beliefs.edges import EdgeBelief
+from longgame.explore.routes.simulation import commute
+
+JOURNEYS = 500
+QUICK_SHARE = 10
+
+
+class Contender(NamedTuple):
+    """Only Thompson sampling's references are tests: the rest depend on how ties are broken."""
+
+    name: str
+    settings: dict[str, Any]
+    runs: int
+    regret: tuple[float, float]
+    time_ratio: float | None = None
+
+
+CONTENDERS = [
+    Contender("Thompson sampling", {}, 400, (396, 2.5), 1.1),
+    Contender("greedy", {"rule": "greedy"}, 80, (1317, 21)),
+    Contender("ε-greedy, ε = 0.01", {"rule": "greedy", "epsilon": 0.01}, 50, (1175, 18)),
+    Contender("ε-greedy, ε = 0.05", {"rule": "greedy", "epsilon": 0.05}, 50, (975, 11)),
+    Contender("ε-greedy, ε = 0.1", {"rule": "greedy", "epsilon": 0.1}, 50, (1064, 9)),
+]
+
+
+def reproduce(out: Path, *, quick: bool, seed: int) -> list[Figure]:
+    world = Router(bridge_graph()).belief
+    return contest(out / "bridge.png", world, CONTENDERS, quick, seed)
+
+
+def contest(
+    plot: Path, world: EdgeBelief, contenders: list[Contender], quick: bool, seed: int
+) -> list[Figure]:
+    rng, graph = np.random.default_rng(seed), bridge_graph()
+    figures = []
+    with plots.panels(plot, 2) as (total, relative):
+        for name, settings, runs, reference, time_ratio in contenders:
+            commutes = []
+            for _ in range(runs // QUICK_SHARE if quick else runs):
+                router = Router(graph, seed=new_seed(rng), **settings)
+                ends = (0, len(graph) - 1)
+                commutes.append(commute(router, world, world.sample(rng), ends, JOURNEYS, rng))
+            regret = np.array([run.regret for run in commutes])
+            best_time = np.mean([run.best_time for run in commutes])
+            ratios = 1 + regret / (best_time * np.arange(1, JOURNEYS + 1))
+            plots.draw_runs(total, regret, name)
+            plots.draw_runs(relative, ratios, name)
+            if time_ratio is None:
+                figures.append(
+                    guide(f"{name}: regret", regret[:, -1], "{} ± {}".format(*reference))
+                )
+            else:
+                figures += [
+                    matching(f"{name}: regret", regret[:, -1], *reference),
+                    guide(f"{name}: time travelled ÷ optimal", ratios[:, -1], f"{time_ratio:.3f}"),
+                ]
+        total.set(title="The binomial bridge, 20 stages", xlabel="journeys", ylabel="regret")
+        relative.set(xlabel="journeys", ylabel="time travelled so far ÷ optimal", ylim=(1, 2.2))
+    return figures

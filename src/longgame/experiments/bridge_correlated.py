@@ -1,0 +1,18 @@
+"""The bridge when a day or a half slows many edges at once (Russo et al. 2018)."""
+
+from pathlib import Path
+
+from longgame.experiments.bridge import Contender, contest
+from longgame.experiments.figures import Figure
+from longgame.explore import Router, bridge_graph
+
+CONTENDERS = [
+    Contender("Thompson, joint belief", {"groups": "half"}, 120, (258, 5), 1.067),
+    Contender("Thompson, assuming independence", {}, 200, (467, 4), 1.119),
+    Contender("greedy", {"rule": "greedy"}, 80, (1310, 22)),
+]
+
+
+def reproduce(out: Path, *, quick: bool, seed: int) -> list[Figure]:
+    world = Router(bridge_graph(), groups="half").belief
+    return contest(out / "bridge-correlated.png", world, CONTENDERS, quick, seed)
