@@ -30,7 +30,9 @@ def make_log(users=1000, seed=0):
             rows.append((state, query, info["slate"][0], reward, after, step == STEPS - 1, user))
             state = after
     names = "state", "query", "item", "reward", "next_state", "truncated", "user"
-    return {name: np.array(column) for name, column in zip(names, zip(*rows, strict=True), strict=True)}
+    return {
+        name: np.array(column) for name, column in zip(names, zip(*rows, strict=True), strict=True)
+    }
 
 
 def true_return(act, users=500, first_seed=100_000):

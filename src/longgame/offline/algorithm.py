@@ -84,13 +84,18 @@ class Algorithm(ABC, Generic[OwnSettings]):
         rest = jnp.zeros((*action.shape[:-1], self.shape.popularities + 1)).at[..., -1].set(1)
         return Proposal(None, jnp.concatenate([action, rest], -1))
 
-    def value(self, nets: Nets, state: States, action: Actions) -> Values:
+    def value(self, nets: Nets, state: States, action: Actions, space: Space) -> Values:
         """What orders the best `candidates` items, less the items' known effects."""
         raise NotImplementedError
 
     @property
     def candidates(self) -> int:
         return 1
+
+    @property
+    def reconstructs_items(self) -> bool:
+        """Whether `propose` gives the logged behaviour's logits, untouched by any reward."""
+        return False
 
 
 def td_loss(values: jax.Array, next_value: Values, batch: Batch) -> Loss:

@@ -60,7 +60,9 @@ class ArrayData:
 
         state, next_state = self.states.scale(data.state), self.states.scale(data.next_state)
         settled, period = np.ones(len(data), "f4"), np.zeros(len(data), "i4")
-        self._steps = Batch(state, action, reward, next_state, discount, settled, period)
+        self._steps = Batch(
+            state, action, reward, next_state, discount, settled, period, 0 * settled
+        )
         self.fingerprint = checksum("", {**self._steps._asdict(), "actions": raw})
 
     def pool(self, chunk: int) -> Batch:

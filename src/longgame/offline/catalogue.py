@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from longgame.offline.data import Batch, Queries, Space
 
@@ -59,7 +60,8 @@ class Sample(NamedTuple):
 
 def draw_columns(logits: jax.Array, count: int, key: jax.Array) -> jax.Array:
     """`count` stratified draws from each row's softmax."""
-    total = jnp.cumsum(jax.nn.softmax(jax.lax.stop_gradient(logits)), -1)
+    size = logits.shape[-1]
+    # On a CPU this product is several times quicker than cumsum.
+    total = jax.nn.softmax(jax.lax.stop_gradient(logits)) @ np.triu(np.ones((size, size), "f4"))
     spots = (jnp.arange(count) + jax.random.uniform(key, (len(logits), count))) / count
-    columns = jax.vmap(jnp.searchsorted)(total, spots)
-    return jnp.minimum(columns, logits.shape[-1] - 1)
+    return jnp.minimum((total[:, None] < spots[..., None]).sum(-1), size - 1)

@@ -27,6 +27,7 @@ class Batch(NamedTuple):
     discount: jax.Array
     settled: jax.Array  # 0 where the log ends before the reward is known; the action still counts
     period: jax.Array  # which of `Space.popularity`'s snapshots was current
+    response: jax.Array  # standardised feedback less the item's usual; 0 where there is none
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Shape:
     has_items: bool = False
     popularities: int = 0
     memories: tuple[int, ...] = ()  # where the state holds averages of item vectors
+    has_response: bool = False
 
     @property
     def key(self) -> int:
@@ -52,6 +54,7 @@ class Space(eqx.Module):
     low: jax.Array
     high: jax.Array
     value_offset: jax.Array  # a scaled value plus this is proportional to the true one
+    response_value: jax.Array  # what one unit of `Batch.response` adds to a step's value
     reward_edges: jax.Array  # between the classes that ResAct's expressiveness predicts
     vectors: Float[Array, "item action"]  # this and the rest are empty for vector actions
     popularity: Float[Array, "period item kind"]  # logs of counts, less the log of their mean
@@ -107,6 +110,7 @@ def make_space(
     vectors: np.ndarray | None = None,
     popularity: np.ndarray | None = None,
     effect: np.ndarray | None = None,
+    response_value: float = 0.0,
 ) -> Space:
     """`actions` are the logged ones: scaled vectors, or indices into `vectors`."""
     extent = actions if vectors is None else vectors
@@ -116,6 +120,7 @@ def make_space(
         "low": extent.min(axis=0),
         "high": extent.max(axis=0),
         "value_offset": scale.offset / scale.unit,
+        "response_value": response_value / scale.unit,
         "reward_edges": np.quantile(scaled_reward, np.linspace(0, 1, REWARD_CLASSES + 1)[1:-1]),
         "vectors": extent[:n_items],
         "popularity": np.empty((1, 0, 0)) if popularity is None else popularity,

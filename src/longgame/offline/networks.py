@@ -36,7 +36,10 @@ class MLP(eqx.Module):
         self, sizes: Sequence[int], random: np.random.Generator, last_scale: float = 1.0
     ) -> None:
         *inner, last = pairwise(sizes)
-        self.layers = (*(Linear(*pair, random) for pair in inner), Linear(*last, random, last_scale))
+        self.layers = (
+            *(Linear(*pair, random) for pair in inner),
+            Linear(*last, random, last_scale),
+        )
 
     def __call__(self, *parts: jax.Array) -> jax.Array:
         x = joined(self.layers[0], parts)

@@ -120,9 +120,9 @@ def _propose(algorithm: Algorithm, nets: Nets, space: Space, states: jax.Array) 
 
 
 def _value(
-    algorithm: Algorithm, nets: Nets, _: Space, states: jax.Array, actions: jax.Array
+    algorithm: Algorithm, nets: Nets, space: Space, states: jax.Array, actions: jax.Array
 ) -> jax.Array:
-    return algorithm.value(nets, states[:, None], actions)
+    return algorithm.value(nets, states[:, None], actions, space)
 
 
 def _features(

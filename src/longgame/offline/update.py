@@ -70,29 +70,36 @@ def _round(
     number: jax.Array,
 ) -> tuple[Learner, Metrics]:
     settings, (nets, targets, moments) = algorithm.settings, learner
-    key = jax.random.fold_in(jax.random.key(schedule.seed), number)
-    row_key, actor_key, *critic_keys = jax.random.split(key, 2 + settings.actor_every)
+    key = jax.random.fold_in(jax.random.key(schedule.seed, impl="unsafe_rbg"), number)
+    keys = jax.random.split(key, 2 + settings.actor_every)
+    row_key, actor_key, critic_keys = keys[0], keys[1], keys[2:]
     draws = jax.random.randint(row_key, (len(critic_keys), settings.batch_size), 0, schedule.rows)
-    batches = [jax.tree.map(lambda column, rows=rows: column[rows], pool) for rows in draws]
     floor = settings.final_learning_rate
     pace = floor + (1 - floor) * (1 + jnp.cos(jnp.pi * number / schedule.rounds)) / 2
-
-    metrics: Metrics = {}
     actor, critic = nets
     actor_moments, critic_moments = moments
+
+    def batch(rows: jax.Array) -> Batch:
+        return jax.tree.map(lambda column: column.at[rows].get(mode="promise_in_bounds"), pool)
+
+    def critic_step(carry: tuple[Any, Any], inputs: tuple[jax.Array, jax.Array]) -> Any:
+        (critic, moments), (rows, key) = carry, inputs
+        gradient, metrics = jax.grad(
+            lambda own: algorithm.critic_loss(Nets(actor, own), targets, batch(rows), space, key),
+            has_aux=True,
+        )(critic)
+        rate, decay = pace * settings.critic_learning_rate, settings.critic_weight_decay
+        return _descend(critic, gradient, moments, rate, decay), metrics
+
+    metrics: Metrics = {}
     if critic is not None:
-        for batch, critic_key in zip(batches, critic_keys, strict=True):
-            gradient, metrics = jax.grad(
-                lambda critic, batch, key: algorithm.critic_loss(
-                    Nets(actor, critic), targets, batch, space, key
-                ),
-                has_aux=True,
-            )(critic, batch, critic_key)
-            rate, decay = pace * settings.critic_learning_rate, settings.critic_weight_decay
-            critic, critic_moments = _descend(critic, gradient, critic_moments, rate, decay)
+        (critic, critic_moments), metrics = jax.lax.scan(
+            critic_step, (critic, critic_moments), (draws, critic_keys)
+        )
+        metrics = jax.tree.map(jnp.mean, metrics)
 
     gradient, actor_metrics = jax.grad(
-        lambda actor: algorithm.actor_loss(Nets(actor, critic), batches[-1], space, actor_key),
+        lambda actor: algorithm.actor_loss(Nets(actor, critic), batch(draws[-1]), space, actor_key),
         has_aux=True,
     )(actor)
     rate, decay = pace * settings.actor_learning_rate, settings.actor_weight_decay

@@ -51,7 +51,9 @@ class BCQ(Algorithm[BCQSettings]):
     ) -> Loss:
         settings, state = self.settings, batch.next_state[:, None]
         actor = Actor(nets.actor.cvae, targets.actor.perturber)
-        latents = jax.random.normal(key, (len(state), settings.target_candidates, actor.cvae.latent))
+        latents = jax.random.normal(
+            key, (len(state), settings.target_candidates, actor.cvae.latent)
+        )
         twins = targets.critic(state, self._candidates(actor, state, latents, space))
         mixed = settings.caution * twins.min(0) + (1 - settings.caution) * twins.max(0)
         return td_loss(nets.critic(batch.state, space.vector(batch.action)), mixed.max(-1), batch)

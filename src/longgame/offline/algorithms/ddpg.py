@@ -1,7 +1,7 @@
 """DDPG (Lillicrap et al. 2016), used offline as it is.
 
-    critic   y = r + γ Q′(s′, π′(s′))
-    actor    maximise Q(s, π(s))
+critic   y = r + γ Q′(s′, π′(s′))
+actor    maximise Q(s, π(s))
 """
 
 from dataclasses import dataclass

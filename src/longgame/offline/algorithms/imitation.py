@@ -43,5 +43,9 @@ class Imitation(Algorithm[ImitationSettings]):
         query = self._typical(nets, state)
         return Proposal(query, jnp.zeros_like(query))
 
+    @property
+    def reconstructs_items(self) -> bool:
+        return self.shape.has_items
+
     def _typical(self, nets: Nets, state: States) -> jax.Array:
         return nets.actor.decode(state, nets.actor.fixed_latents(1))

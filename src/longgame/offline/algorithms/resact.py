@@ -25,7 +25,7 @@ from pydantic import Field
 from longgame.offline.algorithm import Algorithm, Loss, Metrics, Nets, TrainSettings, td_loss
 from longgame.offline.cvae import CVAE
 from longgame.offline.data import Actions, Batch, Space, States
-from longgame.offline.networks import Twins
+from longgame.offline.networks import Critic, Twins
 from longgame.offline.residual import Residual
 
 
@@ -38,6 +38,7 @@ class ResActSettings(TrainSettings):
     target_candidates: int = Field(1, ge=1, le=100)
     twin_critics: bool = True
     catalogue_likelihood: bool = True
+    response_model: bool = True
     kl_weight: float | None = Field(None, ge=0)  # by default, what suits the kind of action
     residual_bound: float | None = Field(1.0, gt=0)
     residual_penalty: float = Field(0.3, ge=0)
@@ -73,6 +74,7 @@ _KL_WEIGHT = 0.05
 class Actor(NamedTuple):
     cvae: CVAE
     residual: Residual | None
+    response: Critic | None = None  # predicts immediate feedback; see `resact_items.py`
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,7 @@ class ResAct(Algorithm[ResActSettings]):
         return td_loss(values, cautious(self.settings, next_values).max(-1), batch)
 
     def actor_loss(self, nets: Nets, batch: Batch, space: Space, key: jax.Array) -> Loss:
-        settings, (cvae, residual) = self.settings, nets.actor
+        settings, (cvae, residual, _) = self.settings, nets.actor
         vae_key, latent_key, code_key = jax.random.split(key, 3)
         kl_weight = _KL_WEIGHT if settings.kl_weight is None else settings.kl_weight
         loss, metrics = cvae.loss(batch, space, kl_weight, None, vae_key)

@@ -7,6 +7,13 @@
 Squared error on item vectors makes a poor recommender, and a critic is only right about real
 items. Here it scores nothing else, and Δ learns to lift the items that it prefers anywhere in
 the catalogue, including those that n draws from β would miss.
+
+On a log, returns are too noisy to show who suits what, so Q has three parts:
+
+    Q(s, i) = critic(s, i) + effect_i + κ × response(s, i)
+
+The effects are known before training. `response` predicts the immediate feedback beyond the item's
+usual, which is far easier to learn, and κ is what the log shows such feedback to be worth later.
 """
 
 from dataclasses import dataclass
@@ -27,7 +34,7 @@ from longgame.offline.algorithms.resact import (
 from longgame.offline.catalogue import Sample, draw_columns
 from longgame.offline.cvae import CVAE, query_outputs, to_query
 from longgame.offline.data import Actions, Batch, Queries, Space, States, Values
-from longgame.offline.networks import Twins
+from longgame.offline.networks import Critic, Twins
 from longgame.offline.residual import Residual
 
 _DRAWS = 6  # items that the critic scores at each step of the policy gradient
@@ -43,7 +50,8 @@ class ItemResAct(Algorithm[ResActSettings]):
         cvae = CVAE(shape, settings.hidden, random, stochastic=settings.vae, likelihood=True)
         residual = Residual(shape, settings.hidden, shape.key, query_outputs(shape), random)
         critic = Twins.new(shape, settings.hidden, settings.layer_norm, random)
-        return Nets(Actor(cvae, residual if settings.residual else None), critic)
+        response = Critic(shape, settings.hidden[:1], False, random) if self._responds else None
+        return Nets(Actor(cvae, residual if settings.residual else None, response), critic)
 
     def critic_loss(
         self, nets: Nets, targets: Nets, batch: Batch, space: Space, key: jax.Array
@@ -56,15 +64,21 @@ class ItemResAct(Algorithm[ResActSettings]):
         count = self.settings.target_candidates
         items = sample.items[draw_columns(logits + sample.log_weight, count, draw_key)]
         next_values = targets.critic(state[:, None], space.vectors[items]) + space.effect[items]
+        next_values += self._response_value(actor, state[:, None], space.vectors[items], space)
         values = nets.critic(batch.state, space.vectors[batch.action]) + space.effect[batch.action]
+        if self._responds:
+            values += space.response_value * batch.response
         return td_loss(values, cautious(self.settings, next_values).max(-1), batch)
 
     def actor_loss(self, nets: Nets, batch: Batch, space: Space, key: jax.Array) -> Loss:
-        settings, (cvae, residual) = self.settings, nets.actor
+        settings, (cvae, residual, response) = self.settings, nets.actor
         sample_key, vae_key, latent_key, code_key, draw_key = jax.random.split(key, 5)
         sample = Sample.draw(space, sample_key)
         kl_weight = 1.0 if settings.kl_weight is None else settings.kl_weight
         loss, metrics = cvae.loss(batch, space, kl_weight, sample, vae_key)
+        if response is not None:
+            error = (response(batch.state, space.vectors[batch.action]) - batch.response) ** 2
+            loss, metrics["response_error"] = loss + error.mean(), error.mean()
         if residual is None and not settings.decoder_gradient:
             return loss, metrics
 
@@ -84,7 +98,9 @@ class ItemResAct(Algorithm[ResActSettings]):
         departure = (jnp.exp(policy) * (policy - behaviour)).sum(-1).mean()
         columns = draw_columns(policy, _DRAWS, draw_key)
         items = sample.items[columns]
-        values = nets.critic.first(batch.state[:, None], space.vectors[items]) + space.effect[items]
+        pairs = batch.state[:, None], space.vectors[items]
+        values = nets.critic.first(*pairs) + self._response_value(nets.actor, *pairs, space)
+        values = stop_gradient(values + space.effect[items])
         advantage = values - values.mean(-1, keepdims=True)
         if settings.normalise_values:
             advantage /= advantage.std() + 1e-6
@@ -101,12 +117,26 @@ class ItemResAct(Algorithm[ResActSettings]):
     def act(self, nets: Nets, state: States, space: Space) -> Actions:
         raise NotImplementedError("Items are chosen from `propose` and `value`.")
 
-    def value(self, nets: Nets, state: States, action: Actions) -> Values:
-        return nets.critic(state, action).mean(0)
+    def value(self, nets: Nets, state: States, action: Actions, space: Space) -> Values:
+        twins = nets.critic(state, action)
+        return twins.mean(0) + self._response_value(nets.actor, state, action, space)
 
     @property
     def candidates(self) -> int:
         return self.settings.candidates
+
+    @property
+    def reconstructs_items(self) -> bool:
+        return not self.settings.decoder_gradient
+
+    @property
+    def _responds(self) -> bool:
+        return self.shape.has_response and self.settings.response_model
+
+    def _response_value(self, actor: Actor, state: States, action: Actions, space: Space) -> Values:
+        if actor.response is None:
+            return jnp.zeros(())
+        return space.response_value * actor.response(state, action)
 
     def _shift(self, actor: Actor, state: States, query: Queries) -> Queries:
         if actor.residual is None:

@@ -1,0 +1,76 @@
+"""Each item's own effect on what follows it, which co-occurrence says nothing of.
+
+For each event, take several outcomes: the feedback, the rest of the session's reward, and the
+later sessions'. Remove what the state predicts, and average by item. Those means are noisy, the
+later one most, so they are shrunk by empirical Bayes. The prior's covariance is measured between
+two halves of the users, where noise cancels; it lets a precise outcome stand in for a noisy one
+as far as the two go together, and it is zero where items make no difference.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+_RIDGE = 10.0
+_EVIDENCE_NEEDED = 1.0  # standard errors taken off each measured variance
+
+
+class Evidence(NamedTuple):
+    item: np.ndarray
+    half: np.ndarray  # 0 or 1, by user
+    controls: np.ndarray
+    outcomes: np.ndarray  # (events, outcomes)
+
+
+class Effects(NamedTuple):
+    means: np.ndarray  # (items, outcomes): the posterior mean of each item's effect on each
+    noise: np.ndarray  # the covariance of what the state and the item leave unexplained
+
+
+def item_effects(chunks: Iterable[Evidence], n_items: int, n_outcomes: int) -> Effects:
+    counts = np.zeros(2 * n_items)
+    sums = np.zeros((2 * n_items, n_outcomes))
+    squares, coefficients = np.zeros((n_outcomes,) * 2), None
+    for item, half, controls, outcomes in chunks:
+        design = np.column_stack([controls, np.full(len(item), 100.0)])
+        if coefficients is None:  # the first chunk is a fair sample, and ample for so few controls
+            gram = design.T @ design + _RIDGE * np.eye(design.shape[1])
+            coefficients = np.linalg.solve(gram, design.T @ outcomes)
+        residuals, cell = outcomes - design @ coefficients, half * n_items + item
+        counts += np.bincount(cell, minlength=len(counts))
+        sums += np.column_stack([np.bincount(cell, column, len(counts)) for column in residuals.T])
+        squares += residuals.T @ residuals
+
+    # In whitened outcomes, one event's noise is N(0, I).
+    covariance = squares / counts.sum()
+    variance, axes = np.linalg.eigh(covariance)
+    kept = variance > 1e-9 * max(variance.max(), 1e-9)
+    whiten, restore = (
+        axes[:, kept] / np.sqrt(variance[kept]),
+        axes[:, kept] * np.sqrt(variance[kept]),
+    )
+    counts, sums = counts.reshape(2, n_items), (sums @ whiten).reshape(2, n_items, kept.sum())
+    prior, directions = _prior(counts, sums)
+    total, total_count = sums.sum(0) @ directions, counts.sum(0)[:, None]
+    posterior = total * prior / (total_count * prior + 1)
+    means = posterior @ directions.T @ restore.T
+    return Effects(
+        means.astype(np.float32), covariance - (total_count * means).T @ means / counts.sum()
+    )
+
+
+def _prior(counts: np.ndarray, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The variances of true effects, along their principal directions."""
+    # Items count by their precision, up to a point: a few hits must not set the prior for all.
+    capped = np.minimum(counts, np.quantile(counts.sum(0)[counts.any(0)], 0.95))
+    weight = capped[0] * capped[1]
+    first, second = sums / np.maximum(counts, 1)[..., None]
+    if not weight.any():
+        return np.zeros(sums.shape[-1]), np.eye(sums.shape[-1])
+    weight = weight / weight.sum()
+    cross = (first * weight[:, None]).T @ second
+    variance, directions = np.linalg.eigh((cross + cross.T) / 2)
+    products = (first @ directions) * (second @ directions)
+    error = np.sqrt((weight[:, None] ** 2 * (products - variance) ** 2).sum(0))
+    return np.maximum(variance - _EVIDENCE_NEEDED * error, 0), directions

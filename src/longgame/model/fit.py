@@ -1,0 +1,66 @@
+"""`fit`: an event log in, a model out."""
+
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from longgame.logs.event_log import EventLog
+from longgame.logs.read import read_log
+from longgame.logs.rewards import RewardFunction
+from longgame.logs.side_tables import read_side_table
+from longgame.logs.sources import Source
+from longgame.model.learn import train_ranker, up_to_date
+from longgame.model.model import Model
+from longgame.model.prepare import SideTables, prepare
+from longgame.model.run_folder import claimed
+from longgame.model.settings import FitSettings
+from longgame.offline.loop import Callback
+
+
+def fit(
+    log: EventLog | Source,
+    *,
+    algorithm: str = "resact",
+    reward: str | RewardFunction = "both",
+    preset: str | None = None,
+    items: Source | None = None,
+    users: Source | None = None,
+    item_vectors: Source | None = None,
+    out: str | Path | None = None,
+    callback: Callback | None = None,
+    **settings: Any,
+) -> Model:
+    """Learn a policy for long-term engagement, and judge it on the end of the log.
+
+    `reward` is "return", "length", "both", "feedback", or a function from a Polars frame of
+    sessions (events, minutes, feedback, hours_to_return, left) to a number for each. `items` and
+    `users` are tables of an id, perhaps a title, and features; `item_vectors` is a table of an id
+    and numbers, to use in place of learnt vectors. With `out`, the model is saved there, and the
+    same call continues an interrupted run. `settings` are `seed`, `steps`, `gamma` and the rest of
+    those in docs/settings.md.
+    """
+    function = reward if callable(reward) else None
+    checked = FitSettings.of(
+        algorithm, preset, settings | {"reward": "custom" if function else reward}
+    )
+    with claimed(out) as folder:
+        events = read_log(log)
+        tables = read_tables(events, items, users, item_vectors)
+        prepared = prepare(events, checked.log, checked.training.gamma, tables, function)
+        ranker = train_ranker(prepared, checked, checkpoints=folder, callback=callback)
+        model = Model(up_to_date(events, prepared, ranker, checked, tables))
+        if folder:
+            model._write(folder)
+    return model
+
+
+def read_tables(
+    log: EventLog, items: Source | None, users: Source | None, item_vectors: Source | None
+) -> SideTables:
+    def read(source: Source | None, role: Any) -> pl.DataFrame | None:
+        if source is None:
+            return None
+        return read_side_table(source, role, log_column=getattr(log.columns, role))
+
+    return SideTables(read(items, "item"), read(users, "user"), read(item_vectors, "item"))

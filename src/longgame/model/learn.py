@@ -1,0 +1,92 @@
+"""From a prepared log to a fitted model: train, choose the departure, measure, bring up to date."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import polars as pl
+
+from longgame.logs.event_log import MICROSECONDS, EventLog
+from longgame.logs.summary import summarise
+from longgame.model.departure import calibrated, hit_rates
+from longgame.model.fitted import Fitted
+from longgame.model.histories import Histories
+from longgame.model.prepare import Prepared, SideTables
+from longgame.model.ranker import Ranker, Repeats
+from longgame.model.run_folder import CHECKPOINTS
+from longgame.model.settings import FitSettings
+from longgame.model.training_data import LogData
+from longgame.offline.algorithm import TrainSettings
+from longgame.offline.algorithms import build
+from longgame.offline.loop import Callback, run_training
+from longgame.offline.trained import Trained
+
+
+def train_ranker(
+    prepared: Prepared,
+    settings: FitSettings,
+    *,
+    behaviour: Trained | None = None,
+    checkpoints: Path | None = None,
+    callback: Callback | None = None,
+) -> Ranker:
+    """The ranker as of the end of training. `behaviour` saves training one for the same log."""
+    data = LogData(prepared, settings.training.seed)
+
+    def trained(name: str, own: TrainSettings, checkpoint: str) -> Trained:
+        method = build(name, own, data.shape)
+        path = None if checkpoints is None else checkpoints / checkpoint
+        nets, curve = run_training(method, data, checkpoint=path, callback=callback)
+        return Trained(name, method, nets, data.space, data.value_scale, curve).without_catalogue()
+
+    policy = trained(settings.algorithm, settings.training, CHECKPOINTS[0])
+    if policy.algorithm.reconstructs_items:
+        behaviour = policy
+    elif behaviour is None:
+        behaviour = trained("imitation", settings.for_behaviour(), CHECKPOINTS[1])
+    catalogue = prepared.catalogue_at(prepared.split.validation)
+    ranker = Ranker(policy, behaviour, catalogue, Repeats(), 0, policy.algorithm.candidates)
+    return calibrated(ranker, prepared, settings.log)
+
+
+def up_to_date(
+    log: EventLog, prepared: Prepared, ranker: Ranker, settings: FitSettings, tables: SideTables
+) -> Fitted:
+    """The model to serve: its histories, catalogue and popularity reach to the end of the log."""
+    split, timeline, encoders = prepared.split, prepared.whole.timeline, prepared.whole.encoders
+    user_ids, features = log.user_ids, prepared.whole.user_features
+    if tables.users is not None and encoders.user.size:
+        user_ids = pl.concat([user_ids, tables.users["id"]]).unique().sort()
+        features = encoders.user.encode_ids(tables.users, user_ids)
+        codes = user_ids.search_sorted(log.user_ids).to_numpy().astype(timeline.user.dtype)
+        timeline = replace(timeline, user=codes[timeline.user])
+    session_gap = round(log.session_gap_minutes * 60 * MICROSECONDS)
+    usual_gap = round(prepared.rule.usual_gap)
+    report = {
+        "log": summarise(log).to_dict(),
+        "departure": {
+            "places": ranker.departure,
+            "candidates": ranker.candidates,
+            "hit_rate_floor": settings.log.hit_rate_floor,
+            "repeats_allowed": ranker.repeats.allowed,
+        },
+        "hit_rate": asdict(hit_rates(ranker, prepared)),
+        "training": ranker.policy.curve,
+    }
+    return Fitted(
+        ranker=replace(ranker, catalogue=prepared.catalogue_at(split.end + 1)),
+        encoders=encoders,
+        histories=Histories(user_ids, features, timeline, session_gap, usual_gap, split.end),
+        columns=log.columns,
+        rule=prepared.rule,
+        split=split,
+        training_events=len(prepared.training.timeline),
+        titles=titles_of(tables.items),
+        settings=settings.flat(),
+        report=report,
+    )
+
+
+def titles_of(items: pl.DataFrame | None) -> dict[str, str]:
+    if items is None or "title" not in items:
+        return {}
+    return dict(items.select("id", "title").drop_nulls().iter_rows())

@@ -1,0 +1,158 @@
+"""From states to ranked lists.
+
+The policy's own order is by its logits, with the best `candidates` then put in the critic's order.
+It fills the first `departure` places of a list, and the reconstructed behaviour fills the rest.
+A place costs at most about a tenth of the first page's hits, so the top of the list can serve the
+long term even where the log's own top ten is all bait. At a whole page, the policy fills every place.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from longgame.logs.state import read_only
+from longgame.model.catalogue import Catalogue
+from longgame.model.scene import Situations
+from longgame.model.scoring import best_columns, mark_seen, shift_seen
+from longgame.model.settings import PAGE
+from longgame.offline.trained import Trained
+
+_SCORES_AT_ONCE = 2_000_000
+_LAST = -1e4  # puts an item behind all others without removing it
+
+
+class Repeats(NamedTuple):
+    """How much likelier the log is to show an item again, as logs of odds, and what is allowed."""
+
+    earlier: float = 0.0
+    this_session: float = 0.0
+    allowed: bool = True
+    allowed_in_session: bool = False
+
+    def logged(self) -> np.ndarray:
+        return np.array([0, self.earlier, self.this_session], np.float32)
+
+    def served(self, keep_all: bool) -> np.ndarray:
+        """An item of this session, even if allowed, goes last unless users like instant repeats."""
+        barred = _LAST if keep_all else -np.inf
+        again = self.this_session if self.allowed_in_session else _LAST
+        return np.array([0, self.earlier, again] if self.allowed else [0, barred, barred], "f4")
+
+
+class Ranking(NamedTuple):
+    """One row a request, best first. Places with no item left to fill them hold −1."""
+
+    items: np.ndarray
+    scores: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Ranker:
+    policy: Trained
+    behaviour: Trained  # the policy itself, where that reconstructs the behaviour
+    catalogue: Catalogue
+    repeats: Repeats
+    departure: int
+    candidates: int
+
+    def rank(
+        self,
+        situations: Situations,
+        k: int,
+        *,
+        among: np.ndarray | None = None,
+        without: np.ndarray | None = None,
+    ) -> Ranking:
+        """The top `k`. Given positions to choose `among`, seen ones go last instead of going."""
+        parts = [self._rank(part, k, among, without) for part in self.batches(situations)]
+        return (
+            parts[0] if len(parts) == 1 else Ranking(*map(np.concatenate, zip(*parts, strict=True)))
+        )
+
+    def batches(self, situations: Situations) -> Iterator[Situations]:
+        size = next((n for n in (1024, 256) if n * len(self.catalogue) <= 2 * _SCORES_AT_ONCE), 32)
+        for start in range(0, max(len(situations.states), 1), size):
+            yield situations.select(slice(start, start + size))
+
+    def scores(self, situations: Situations, query: np.ndarray, seen: np.ndarray) -> np.ndarray:
+        scores = query @ self.catalogue.keys
+        shift_seen(scores, *_pasts(situations), seen)
+        return scores
+
+    def seen(self, situations: Situations) -> np.ndarray:
+        return mark_seen(*_pasts(situations), len(self.catalogue))
+
+    def logged_chances(self, situations: Situations) -> np.ndarray:
+        """The reconstructed behaviour's probability of each item. Call it on `batches`."""
+        query = np.asarray(self.behaviour.propose(situations.states).behaviour)
+        chances = self.scores(situations, query, self.repeats.logged())
+        chances -= chances.max(axis=1, keepdims=True)
+        np.exp(chances, out=chances)
+        return np.divide(chances, chances.sum(axis=1, keepdims=True), out=chances)
+
+    def values(self, states: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """The critic's values of some items for each state, in the reward's units, less a constant."""
+        learnt = self.policy.value(states, self.catalogue.vectors[items])
+        return learnt * self.policy.value_scale.unit + self.catalogue.effect[items]
+
+    def _rank(
+        self, situations: Situations, k: int, among: np.ndarray | None, without: np.ndarray | None
+    ) -> Ranking:
+        seen = self.repeats.served(keep_all=among is not None)
+
+        def best(query: Any, count: int) -> Ranking:
+            scores = self.scores(situations, query, seen)
+            if without is not None:
+                scores[:, without] = -np.inf
+            if among is not None:
+                scores = np.ascontiguousarray(scores[:, among])
+            columns = best_columns(scores, min(count, scores.shape[1]))
+            scores = scores[np.arange(len(scores))[:, None], columns].astype(np.float64)
+            return Ranking(columns if among is None else among[columns], scores)
+
+        own, shift = self.policy.propose(situations.states)
+        lead = k if self.departure >= PAGE else min(k, self.departure)
+        if lead:
+            items, scores = best(shift if own is None else own + shift, max(lead, self.candidates))
+            if self.candidates > 1:
+                page = np.s_[:, : self.candidates]
+                self._select(situations.states, items[page], scores[page])
+            ranking = Ranking(items[:, :lead], scores[:, :lead])
+        if lead < k:
+            if self.behaviour is not self.policy:
+                own = self.behaviour.propose(situations.states).behaviour
+            ranking = led_by(ranking, best(own, k)) if lead else best(own, k)
+        return Ranking(np.where(np.isfinite(ranking.scores), ranking.items, -1), ranking.scores)
+
+    def _select(self, states: np.ndarray, items: np.ndarray, scores: np.ndarray) -> None:
+        """Reorder in place by value. The scores become values, lifted to stay above the rest's."""
+        width = items.shape[1]
+        # Always the same width, since each new one would be compiled.
+        values = self.values(states, items[:, np.arange(self.candidates) % width])[:, :width]
+        is_open = scores > _LAST / 2
+        lowest = np.where(is_open, scores, -_LAST).min(axis=1, keepdims=True)
+        scores[:] = np.where(is_open, lowest + values - values.min(axis=1, keepdims=True), scores)
+        order = np.argsort(-scores, axis=1, kind="stable")
+        rows = np.arange(len(order))[:, None]
+        items[:], scores[:] = items[rows, order], scores[rows, order]
+
+
+def led_by(first: Ranking, rest: Ranking) -> Ranking:
+    """`first`, then those of `rest` that it lacks, to the length of `rest`. Scores still fall."""
+    is_open = first.scores > _LAST / 2
+    lowest = np.where(is_open, first.scores, -_LAST).min(axis=1, keepdims=True)
+    lifted = first.scores - lowest + np.maximum(rest.scores[:, :1], _LAST) + 1
+    is_taken = ((rest.items[:, :, None] == first.items[:, None]) & is_open[:, None]).any(axis=2)
+    items = np.hstack([rest.items, first.items])
+    scores = np.hstack(
+        [np.where(is_taken, -np.inf, rest.scores), np.where(is_open, lifted, -np.inf)]
+    )
+    order = np.argsort(-scores, axis=1, kind="stable")[:, : rest.items.shape[1]]
+    rows = np.arange(len(order))[:, None]
+    return Ranking(items[rows, order], scores[rows, order])
+
+
+def _pasts(situations: Situations) -> tuple[np.ndarray, ...]:
+    return tuple(map(read_only, (situations.timeline.item, *situations.requests[:3])))
