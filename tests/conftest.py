@@ -37,3 +37,28 @@ def cli(monkeypatch, capsys):
         return Finished(stop.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+# Each differently shaped fit costs a compilation, so most tests share this one.
+@pytest.fixture(scope="session")
+def small_log():
+    from longgame.worlds.engagement import World
+    from longgame.worlds.rollout import click_chaser, simulate
+
+    return simulate(World(n_items=60), click_chaser, n_users=300, seed=0).frame()
+
+
+@pytest.fixture(scope="session")
+def small_run(small_log, tmp_path_factory):
+    import longgame as lg
+
+    folder = tmp_path_factory.mktemp("fitted") / "run"
+    lg.fit(small_log, steps=500, out=folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def small_model(small_run):
+    import longgame as lg
+
+    return lg.load(small_run)

@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from longgame.core.errors import InputError
 from longgame.logs.event_log import EventLog
 from longgame.logs.read import read_log
 from longgame.logs.rewards import RewardFunction
@@ -27,6 +28,8 @@ def fit(
     items: Source | None = None,
     users: Source | None = None,
     item_vectors: Source | None = None,
+    item_id_column: str | None = None,
+    user_id_column: str | None = None,
     out: str | Path | None = None,
     callback: Callback | None = None,
     **settings: Any,
@@ -46,7 +49,7 @@ def fit(
     )
     with claimed(out) as folder:
         events = read_log(log)
-        tables = read_tables(events, items, users, item_vectors)
+        tables = read_tables(events, items, users, item_vectors, item_id_column, user_id_column)
         prepared = prepare(events, checked.log, checked.training.gamma, tables, function)
         ranker = train_ranker(prepared, checked, checkpoints=folder, callback=callback)
         model = Model(up_to_date(events, prepared, ranker, checked, tables))
@@ -56,11 +59,30 @@ def fit(
 
 
 def read_tables(
-    log: EventLog, items: Source | None, users: Source | None, item_vectors: Source | None
+    log: EventLog,
+    items: Source | None,
+    users: Source | None,
+    item_vectors: Source | None,
+    item_id_column: str | None = None,
+    user_id_column: str | None = None,
+    encoding: str | None = None,
 ) -> SideTables:
     def read(source: Source | None, role: Any) -> pl.DataFrame | None:
         if source is None:
             return None
-        return read_side_table(source, role, log_column=getattr(log.columns, role))
+        table = read_side_table(
+            source,
+            role,
+            id_column=item_id_column if role == "item" else user_id_column,
+            log_column=getattr(log.columns, role),
+            encoding=encoding or "utf-8",
+        )
+        logged = log.item_ids if role == "item" else log.user_ids
+        if not table["id"].is_in(logged.implode()).any():
+            raise InputError(
+                f"No id in the {role} table (such as {table['id'][0]!r}) is in the log (such as "
+                f"{logged[0]!r}). Check the table, or name its ids with --{role}-id-column."
+            )
+        return table
 
     return SideTables(read(items, "item"), read(users, "user"), read(item_vectors, "item"))

@@ -24,7 +24,7 @@ def claimed(path: str | Path | None) -> Iterator[Path | None]:
         yield None
         return
     folder = Path(path).expanduser()
-    _refuse_others(folder)
+    refuse_others(folder)
     is_new = not folder.exists()
     lock = FileLock(folder / _LOCK, timeout=0)
     try:
@@ -51,7 +51,7 @@ def claimed(path: str | Path | None) -> Iterator[Path | None]:
                 folder.rmdir()
 
 
-def _refuse_others(folder: Path) -> None:
+def refuse_others(folder: Path) -> None:
     if not folder.exists():
         return
     if not folder.is_dir():

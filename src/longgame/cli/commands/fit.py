@@ -1,0 +1,81 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from longgame.cli.log_options import LogArgument, LogOptions, with_log_options
+from longgame.cli.output import print_json
+from longgame.cli.progress import say, training_progress
+from longgame.cli.settings_options import (
+    AsJson,
+    Assignments,
+    Reward,
+    Seed,
+    SettingsFile,
+    Steps,
+    gather,
+)
+from longgame.cli.summaries import print_fit, say_what_was_read
+
+
+def _table(description: str) -> typer.models.OptionInfo:
+    return typer.Option(metavar="FILE", help=description)
+
+
+@with_log_options
+def command(
+    log: LogArgument,
+    options: LogOptions,
+    out: Annotated[Path, typer.Option(metavar="RUN", help="The folder for the model and report.")],
+    steps: Steps = None,
+    seed: Seed = None,
+    reward: Reward = None,
+    algorithm: Annotated[str | None, typer.Option(help="A baseline. [default: resact]")] = None,
+    preset: Annotated[str | None, typer.Option(help="paper: ResAct with no repairs.")] = None,
+    gamma: Annotated[float | None, typer.Option(help="A session's discount. [default: 0.9]")] = None,
+    hit_rate_floor: Annotated[
+        float | None, typer.Option(help="The share of the hit rate to keep. [default: 0.8]")
+    ] = None,
+    churn_days: Annotated[
+        float | None, typer.Option(help="A longer absence is leaving. [default: from the log]")
+    ] = None,
+    items: Annotated[str | None, _table("Items' ids, titles and features.")] = None,
+    users: Annotated[str | None, _table("Users' ids and features.")] = None,
+    item_vectors: Annotated[str | None, _table("Items' ids and your own vectors.")] = None,
+    item_id_column: Annotated[str | None, typer.Option(help="The item tables' id.")] = None,
+    user_id_column: Annotated[str | None, typer.Option(help="The user table's id.")] = None,
+    settings: SettingsFile = None,
+    assignments: Assignments = None,
+    as_json: AsJson = False,
+) -> None:
+    """Learn a long-term policy from a log, judge it, and save it. Run it again to resume."""
+    from longgame.model.fit import fit, read_tables
+    from longgame.model.run_folder import refuse_others
+
+    chosen = gather(
+        settings,
+        assignments,
+        steps=steps,
+        seed=seed,
+        reward=reward,
+        algorithm=algorithm,
+        preset=preset,
+        gamma=gamma,
+        hit_rate_floor=hit_rate_floor,
+        churn_days=churn_days,
+    )
+    refuse_others(out)
+    events = options.read(log)
+    say_what_was_read(events)
+    id_columns = item_id_column, user_id_column
+    tables = read_tables(events, items, users, item_vectors, *id_columns, options.encoding)
+    try:
+        with training_progress() as progress:
+            model = fit(events, out=out, callback=progress, **tables._asdict(), **chosen)
+    except KeyboardInterrupt:
+        say("Stopped. The same command continues from the last checkpoint.")
+        raise
+    if as_json:
+        print_json(model.report)
+    else:
+        print_fit(model.report, out)

@@ -1,0 +1,45 @@
+"""Progress on standard error: a bar on a terminal, and a few plain lines elsewhere."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from longgame.offline.loop import Callback, Progress
+
+_SECONDS_BETWEEN_LINES = 10
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def training_progress(label: str = "Training") -> Iterator["Callback"]:
+    if not sys.stderr.isatty():
+        yield _Lines(label)
+        return
+    from rich.console import Console
+    from rich.progress import Progress as Bar
+
+    with Bar(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda at: bar.update(task, completed=at.step, total=at.steps)
+
+
+class _Lines:
+    def __init__(self, label: str) -> None:
+        self._label = label
+        self._last: tuple[float, int] | None = None
+
+    def __call__(self, at: "Progress") -> None:
+        now, line = time.monotonic(), f"{self._label}: step {at.step:,} of {at.steps:,}"
+        if self._last is not None and self._last[1] < at.step < at.steps:
+            seconds, steps = now - self._last[0], at.step - self._last[1]
+            if seconds < _SECONDS_BETWEEN_LINES:
+                return
+            line += f", about {seconds / steps * (at.steps - at.step):.0f} s left"
+        self._last = now, at.step
+        say(line)
