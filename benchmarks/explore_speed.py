@@ -19,14 +19,15 @@ from longgame.worlds.deep_sea import DeepSeaEnv
 
 HERE = Path(__file__).resolve().parent
 CHICAGO = HERE.parents[1] / "shared/data/roads/ChicagoRegional_net.tntp"
-TURNS = 9
+TURNS = 21
 
 
 def microseconds(step, calls):
-    start = time.perf_counter()
+    """A step may return seconds that it spent simulating the world, which are not counted."""
+    start, simulating = time.perf_counter(), 0.0
     for _ in range(calls):
-        step()
-    return (time.perf_counter() - start) / calls * 1e6
+        simulating += step() or 0
+    return (time.perf_counter() - start - simulating) / calls * 1e6
 
 
 def compare(title, ours, peer, calls):
@@ -57,7 +58,7 @@ def ten_arms():
             arm += 1
         workspace.learn(f"{arm + 1}:{-(next(luck) < rates[arm])}:{chances[arm]} |")
 
-    compare("10 arms, against Vowpal Wabbit", ours, peer, 10_000)
+    compare("10 arms, against Vowpal Wabbit", ours, peer, 4000)
 
 
 def routes(title, graph, attribute, ends, calls):
@@ -72,11 +73,15 @@ def routes(title, graph, attribute, ends, calls):
     router = explore.Router(graph, attribute, seed=0)
 
     def travel(edges):
-        return [truth[edge] * factor for edge, factor in zip(edges, next(days), strict=False)]
+        start = time.perf_counter()
+        times = [truth[edge] * factor for edge, factor in zip(edges, next(days), strict=False)]
+        return times, time.perf_counter() - start
 
     def ours():
         edges = router.choose(*ends)
-        router.update(edges, travel(edges))
+        times, simulating = travel(edges)
+        router.update(edges, times)
+        return simulating
 
     # The peer is spared the zones that routes may not cross, which are removed beforehand.
     numbered = nx.DiGraph((u, v, {"number": i}) for i, (u, v) in enumerate(graph.edges))
@@ -88,10 +93,12 @@ def routes(title, graph, attribute, ends, calls):
         draw = np.exp(location + np.sqrt(variance) * rng.standard_normal(len(prior))).tolist()
         nodes = search(numbered, *ends, weight=lambda u, v, data: draw[data["number"]])[1]
         edges = list(itertools.pairwise(nodes))
+        times, simulating = travel(edges)
         used = np.array([numbered[u][v]["number"] for u, v in edges])
         gain = variance[used] / (variance[used] + 1)
-        location[used] += gain * (np.log(np.maximum(travel(edges), 1e-300)) + 0.5 - location[used])
+        location[used] += gain * (np.log(np.maximum(times, 1e-300)) + 0.5 - location[used])
         variance[used] = gain
+        return simulating
 
     for search in (nx.bidirectional_dijkstra, nx.single_source_dijkstra):
         compare(f"{title}, against NumPy and {search.__name__}", ours, partial(peer, search), calls)
@@ -102,7 +109,11 @@ def episode_cost():
     env = DeepSeaEnv(20)
     for agent, history in zip(agents, (1_000, 20_000), strict=True):
         explore.run(agent, env, history)
-    young, old = (partial(explore.run, agent, env, 10) for agent in agents)
+
+    def ten_episodes(agent):
+        explore.run(agent, env, 10)
+
+    young, old = (partial(ten_episodes, agent) for agent in agents)
     compare("Ten RLSVI episodes after 1,000, against after 20,000", young, old, 5)
 
 
@@ -112,9 +123,9 @@ if __name__ == "__main__":
         ten_arms()
     else:
         print("10 arms: skipped, as vowpalwabbit is not installed")
-    routes("Bridge", explore.bridge_graph(), "time", (0, 120), 500)
+    routes("Bridge", explore.bridge_graph(), "time", (0, 120), 250)
     if CHICAGO.exists():
-        routes("ChicagoRegional", explore.read_graph(CHICAGO), "free_flow_time", (1, 1790), 20)
+        routes("ChicagoRegional", explore.read_graph(CHICAGO), "free_flow_time", (1, 1790), 10)
     else:
         print(f"ChicagoRegional: skipped, as there is no {CHICAGO}")
     episode_cost()

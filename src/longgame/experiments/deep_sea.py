@@ -4,6 +4,7 @@ Learning time is the first episode at which the average regret so far is at most
 """
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,7 +26,7 @@ def tabular(kind: Callable[..., Agent], **settings: float) -> MakeAgent:
     return lambda env, seed: kind(env.size**2, 2, env.size, seed=seed, **settings)
 
 
-def linear(env: DeepSeaEnv, seed: int) -> Agent:
+def linear(env: DeepSeaEnv, seed: int, noise_sd: float = 0.1) -> Agent:
     """Each row has an orthonormal basis of a random subspace that contains its optimal values."""
     rng = np.random.default_rng(seed)
     spans = rng.standard_normal((env.size, 2 * env.size, FEATURES_A_ROW))
@@ -37,7 +38,7 @@ def linear(env: DeepSeaEnv, seed: int) -> Agent:
         2,
         env.size,
         prior_sd=10,
-        noise_sd=0.1,
+        noise_sd=noise_sd,
         stationary=False,
         seed=new_seed(rng),
     )
@@ -69,9 +70,10 @@ def series(quick: bool) -> list[Series]:
         Series("tabular RLSVI", rlsvi, [5, 10, 20, 30, 50], 6, "polynomial"),
         Series("Boltzmann LSVI", boltzmann, [1, 3, 5, 7, 9, 11], 16, "exponential"),
         Series("ε-greedy LSVI", epsilon_greedy, [1, 2, 3, 4, 5], 12, "exponential"),
-        Series("linear RLSVI", linear, [10, 20, 50], 5),
+        Series("linear RLSVI", linear, [10, 20, 50], 8),
+        Series("linear RLSVI, noise_sd 0.03", partial(linear, noise_sd=0.03), [10, 20, 50], 8),
         Series("ensemble RLSVI", ensemble, [10, 20], 3),
-        Series("PSRL", tabular(explore.PSRL), [5, 10], 3),
+        Series("PSRL", tabular(explore.PSRL), [8, 10], 3),
     ]
 
 
@@ -81,6 +83,7 @@ GUIDES = {
     ("tabular RLSVI", 30): "680",
     ("tabular RLSVI", 50): "2,460",
     ("linear RLSVI", 50): "280 (paper)",
+    ("linear RLSVI, noise_sd 0.03", 50): "280 (paper)",
     ("ensemble RLSVI", 20): "4,600 (paper)",
     ("PSRL", 10): "5,300 (paper)",
 }

@@ -41,8 +41,8 @@ def _mix(bits: np.uint64) -> np.uint64:
 
 @njit(cache=True, inline="always")
 def stream(key: int, index: int) -> np.uint64:
-    """The start of the key's stream number `index`."""
-    return _mix(np.uint64(key) + np.uint64(index) * _GOLDEN_GAP)
+    """The start of the key's stream number `index`. Streams lie 2^16 + 1 draws apart."""
+    return np.uint64(key) + np.uint64(index) * np.uint64(2**16 + 1) * _GOLDEN_GAP
 
 
 @njit(cache=True, inline="always")
@@ -58,7 +58,7 @@ def normal(state: np.uint64) -> tuple[float, np.uint64]:
     while True:
         state += _GOLDEN_GAP
         bits = np.int64(_mix(state))
-        layer = bits & 255
+        layer = np.uint8(bits & 255)
         x = float(bits >> 11) * 2.0**-52 * _WIDTHS[layer]
         if abs(x) < _WIDTHS[layer + 1]:
             return x, state
@@ -68,7 +68,7 @@ def normal(state: np.uint64) -> tuple[float, np.uint64]:
 
 
 @njit(cache=True, error_model="numpy")
-def _at_the_rim(x: float, layer: int, state: np.uint64) -> tuple[float, np.uint64]:
+def _at_the_rim(x: float, layer: np.uint8, state: np.uint64) -> tuple[float, np.uint64]:
     """A draw from the tail, or x if it lies under the curve, or 0 to start again."""
     while layer == 0:
         first, state = uniform(state)

@@ -26,12 +26,12 @@ def check_plot_path(path: str | Path) -> Path:
 
 @contextmanager
 def panels(path: str | Path, count: int) -> Iterator[list[Any]]:
-    """Yield a row of axes, then save the figure. Text is drawn as it is, never as mathematics."""
+    """Yield a row of axes, then save the figure."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
     target = check_plot_path(path)
-    with rc_context({"text.parse_math": False, "axes.spines.top": 0, "axes.spines.right": 0}):
+    with rc_context({"axes.spines.top": 0, "axes.spines.right": 0}):
         figure = Figure(figsize=(6 * count, 4.5), layout="constrained")
         yield list(figure.subplots(1, count, squeeze=False)[0])
         with replacing(target) as scratch:

@@ -47,8 +47,8 @@ def command(
         return
     rows = []
     for figure in figures:
-        error = f" ± {_rounded(figure.standard_error, 2)}" if figure.standard_error else ""
-        measured = _rounded(figure.measured, 4) + error
+        spread = f" ± {_rounded(figure.standard_error, 2)}" if figure.standard_error else ""
+        measured = _rounded(figure.measured, 4) + spread
         rows.append([figure.name, measured, figure.reference, _VERDICTS[figure.met]])
     print_table(["figure", "measured ± s.e.", "reference", ""], rows)
     print(f"\nWrote {plot} and {table}.")

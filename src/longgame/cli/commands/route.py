@@ -7,6 +7,11 @@ from typer import Option
 from longgame.cli.output import print_json, print_table
 from longgame.core.errors import InputError
 
+_LENGTHS_NOTE = (
+    "Note: the graph has no times, so its lengths stand in for them, and the trips are taken to be "
+    "in the same unit. If they are not, give the edges a travel_time and start a new belief."
+)
+
 
 def command(
     graph: Annotated[Path, typer.Argument(help="An edge table (from, to, time), TNTP or GraphML.")],
@@ -59,7 +64,7 @@ def command(
         raise InputError("Give --from and --to or, only to learn, --observed and --state.")
 
     from longgame.explore import plots, read_graph, simulate_routes
-    from longgame.explore.routes.attributes import attribute_name
+    from longgame.explore.routes.attributes import LENGTH_NAMES, attribute_name
     from longgame.explore.routes.state_file import kept_router
 
     plots.check_plot_path(out)
@@ -80,6 +85,8 @@ def command(
     with kept_router(state, roads, given, seed) as router:
         if observed:
             result["trips_learnt"] = router.learn_trips(observed, **text)
+            if prior_mean is None and str(router._settings["prior_mean"]).lower() in LENGTH_NAMES:
+                typer.echo(_LENGTHS_NOTE, err=True)
         if source is not None and target is not None:
             best = router.best(source, target)
             route = best if greedy else router.choose(source, target)
@@ -112,7 +119,7 @@ def _print(result: dict[str, Any]) -> None:
             [
                 *(edge[name] for name in names),
                 f"{edge['expected_time']:.4g}",
-                f"{edge['low']:.3g} to {edge['high']:.3g}",
+                f"{edge['low']:.4g} to {edge['high']:.4g}",
                 f"{edge['visits']:.4g}",
             ]
             for edge in result["edges"]
@@ -126,7 +133,7 @@ def _print(result: dict[str, Any]) -> None:
             ["Best known route (--greedy)", f"{result['best_expected_time']:.6g}"],
         ]
     for row in result.get("simulation", []):
-        regret = f"{row['regret']:.4g} ± {row['standard_error']:.3g}"
+        regret = f"{row['regret']:,.6g} ± {row['standard_error']:,.6g}"
         summary.append([f"Simulated regret, {row['rule']}", regret])
     if "plot" in result:
         summary.append(["Plot", result["plot"]])

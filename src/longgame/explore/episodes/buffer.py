@@ -26,7 +26,7 @@ class Buffer(Part):
     def __init__(self, capacity: int | None) -> None:
         self._capacity = capacity
         self._added = 0
-        self._columns = {"key": np.empty(0, np.int64)}
+        self._columns: dict[str, Any] = {"key": np.empty(0, np.int64)}
         self._rebuild()
 
     def _rebuild(self) -> None:

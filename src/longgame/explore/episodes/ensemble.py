@@ -30,6 +30,7 @@ MOST_ROUNDS = 16
 # So that a pair tried every episode does not crowd out one tried once.
 MOST_WEIGHT_OF_A_PAIR = 3
 MOST_PARAMETERS = 100_000_000
+LARGEST_INPUT = 1e12  # its square must fit in single precision
 
 
 class EnsembleRLSVI(Agent):
@@ -141,7 +142,9 @@ class EnsembleRLSVI(Agent):
             targets = tree_backup(estimates, graph)
             rows, weights = self._draw_batches(targets - estimates.ravel()[graph.pairs], graph.mass)
             seen, actions = np.divmod(graph.pairs[rows], self.n_actions)
-            packed = (places[seen], values[seen]) if sparse else (None, inputs[seen])
+            packed: tuple[Any, Any] = (
+                (places[seen], values[seen]) if sparse else (None, inputs[seen])
+            )
             batches = training.Batches(
                 *packed, actions, targets[rows] - prior[seen, actions], weights
             )
@@ -169,6 +172,10 @@ class EnsembleRLSVI(Agent):
         if len(vector) != self.observation_size:
             raise InputError(
                 f"The observation has {len(vector)} numbers, not {self.observation_size}."
+            )
+        if np.abs(vector).max() > LARGEST_INPUT:
+            raise InputError(
+                f"The observation goes beyond ±{LARGEST_INPUT:g}. Scale it nearer to one."
             )
         return vector.astype(np.float32)
 

@@ -13,9 +13,11 @@ from longgame.explore.routes.network import Edge, Network
 from longgame.logs.tables import find_column, to_numbers
 
 TIME_NAMES = ["time", "travel_time", "duration", "minutes", "seconds"]
+LENGTH_NAMES = ["length", "distance"]
 _PRIOR_NAMES = [
     *TIME_NAMES,
-    *("prior_mean", "mean_time", "mean", "free_flow_time", "cost", "weight", "length", "distance"),
+    *("prior_mean", "mean_time", "mean", "free_flow_time", "cost", "weight"),
+    *LENGTH_NAMES,
 ]
 
 Groups = str | Mapping[Hashable, Iterable[Edge]]

@@ -1,5 +1,6 @@
 """A graph laid out in arrays for the search, with the way back to the user's nodes and edges."""
 
+import unicodedata
 from collections.abc import Hashable, Iterable
 from typing import Any
 
@@ -45,7 +46,7 @@ class Network(Part):
         self.arcs = self.edges + [(v, u, *key) for u, v, *key in self.edges * (not self.directed)]
         self._edge_numbers = {arc: number % len(self.edges) for number, arc in enumerate(self.arcs)}
         # A node also answers to its name as text, which is how files and commands give it.
-        self._node_numbers: dict[Hashable, int] = {str(n): i for i, n in enumerate(self.nodes)}
+        self._node_numbers: dict[Hashable, int] = {_as_text(n): i for i, n in enumerate(self.nodes)}
         self._node_numbers.update({node: number for number, node in enumerate(self.nodes)})
         self.arc_ends = np.array([[self._node_numbers[n] for n in arc[:2]] for arc in self.arcs])
         starts, links = [], []
@@ -53,7 +54,8 @@ class Network(Part):
             order = np.argsort(near, kind="stable")
             starts.append(near[order].searchsorted(np.arange(len(self.nodes) + 1)))
             links.append(np.column_stack([far[order], order]))
-        self._starts, self._links = np.array(starts, np.int32), np.array(links, np.int32)
+        # Unsigned, which spares the compiled search its checks for negative indices.
+        self._starts, self._links = np.array(starts, np.uint32), np.array(links, np.uint32)
         acyclic = (self.arc_ends[:, 0] < self.arc_ends[:, 1]).all()
         self._search = sweep_forwards if acyclic else search_both_ways
         # The latest route and its edges' numbers: most updates are about it.
@@ -61,8 +63,10 @@ class Network(Part):
 
     def node_number(self, node: Hashable) -> int:
         try:
-            return self._node_numbers[node if node in self._node_numbers else str(node)]
+            return self._node_numbers[node]
         except (KeyError, TypeError):
+            if _as_text(node) in self._node_numbers:
+                return self._node_numbers[_as_text(node)]
             some = ", ".join(map(repr, self.nodes[:4]))
             raise InputError(
                 f"Unknown node {node!r}. The graph's first nodes are {some}."
@@ -109,6 +113,11 @@ class Network(Part):
                 f"There are parallel edges {tuple(edge)!r}. Give a key: one of {keys}."
             )
         return found[0]
+
+
+def _as_text(node: Hashable) -> str:
+    """The same for a name however its accents and spaces were encoded."""
+    return unicodedata.normalize("NFKC", str(node))
 
 
 def _position(attributes: dict[str, Any]) -> tuple[float, float]:

@@ -83,25 +83,26 @@ def sweep_forwards(
 ) -> np.ndarray:
     """The same with no queue, where every arc leads to a node of a higher number."""
     distances = np.full(len(through), np.inf)
-    parents = np.empty((len(through), 2), np.int64)
+    arrivals = np.empty(len(through), np.int64)
     distances[source] = 0
     for node in range(source + 1, target + 1):
-        best, best_link = np.inf, -1
+        best, best_link = np.inf, starts[1, node]
         for link in range(starts[1, node], starts[1, node + 1]):
             distance = distances[links[1, link, 0]]
             if distance < np.inf:
                 edge = links[1, link, 1]
                 distance += math.exp(location[edge] + sd[edge] * normal(stream(key, edge))[0])
-                best_link = link if distance < best else best_link
+                best_link += (distance < best) * (
+                    link - best_link
+                )  # a branch would be mispredicted
                 best = min(best, distance)
-        if best_link >= 0 and (through[node] or node == target):
-            distances[node] = best
-            parents[node, 0], parents[node, 1] = links[1, best_link, 0], links[1, best_link, 1]
+        if through[node] or node == target:
+            distances[node], arrivals[node] = best, best_link
 
     arcs, first, node = np.empty(len(through), np.int64), len(through), target
     while node != source and distances[target] < np.inf:
         first -= 1
-        node, arcs[first] = parents[node, 0], parents[node, 1]
+        node, arcs[first] = links[1, arrivals[node], 0], links[1, arrivals[node], 1]
     return arcs[first:]
 
 

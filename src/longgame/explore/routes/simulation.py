@@ -77,7 +77,8 @@ class RouteSimulation:
             for rule, runs in self.regret.items():
                 plots.draw_runs(axes[0], runs, rule)
             title = f"From {self._ends[0]} to {self._ends[1]}: mean of {len(runs)} runs ± 2 s.e."
-            axes[0].set(title=title, xlabel="journeys", ylabel="time lost against the best route")
+            axes[0].set_title(title, parse_math=False)
+            axes[0].set(xlabel="journeys", ylabel="time lost against the best route")
             if has_map:
                 self._draw_map(axes[1], segments)
 

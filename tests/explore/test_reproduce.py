@@ -1,0 +1,26 @@
+import json
+
+import polars as pl
+import pytest
+from matplotlib.image import imread
+
+from longgame.experiments.figures import matching
+
+
+@pytest.mark.parametrize("name", ["bernoulli", "bridge", "bridge-correlated", "chain", "deep-sea"])
+def test_quick_reproductions_meet_their_references(cli, tmp_path, name):
+    status, out, _ = cli("reproduce", name, "--quick", "--json", "--out", tmp_path)
+    figures = json.loads(out)["figures"]
+    assert status == 0 and {figure["met"] for figure in figures} - {None} == {True}, figures
+    assert pl.read_csv(tmp_path / f"{name}.csv")["name"].to_list() == [f["name"] for f in figures]
+    assert imread(tmp_path / f"{name}.png").std() > 0
+
+
+def test_a_figure_far_from_its_reference_is_missed():
+    runs = pl.Series([9.0, 11.0]).to_numpy()  # a mean of 10, with a standard error of 1
+    assert [matching("", runs, reference).met for reference in (12.9, 13.1)] == [True, False]
+
+
+def test_an_unknown_experiment_lists_the_known(cli):
+    status, _, err = cli("reproduce", "brige")
+    assert status == 2 and "bridge-correlated" in err
