@@ -7,8 +7,10 @@ from longgame.core.errors import DivergenceError, InputError, LonggameError, Sto
 
 if TYPE_CHECKING:
     from longgame.core.transitions import Transitions
+    from longgame.evaluation.verdict import Evaluation
     from longgame.logs.event_log import EventLog
     from longgame.logs.read import read_log
+    from longgame.model.evaluate import evaluate
     from longgame.model.fit import fit
     from longgame.model.model import Model, Recommendation, load
     from longgame.offline.policy import Policy, train
@@ -16,10 +18,12 @@ if TYPE_CHECKING:
 # Imported on first use, so that `import longgame` does not wait for JAX.
 _HOMES = {
     "EventLog": "logs.event_log",
+    "Evaluation": "evaluation.verdict",
     "Model": "model.model",
     "Policy": "offline.policy",
     "Recommendation": "model.model",
     "Transitions": "core.transitions",
+    "evaluate": "model.evaluate",
     "fit": "model.fit",
     "load": "model.model",
     "read_log": "logs.read",
@@ -27,6 +31,7 @@ _HOMES = {
 }
 __all__ = [
     "DivergenceError",
+    "Evaluation",
     "EventLog",
     "InputError",
     "LonggameError",
@@ -35,6 +40,7 @@ __all__ = [
     "Recommendation",
     "StorageError",
     "Transitions",
+    "evaluate",
     "fit",
     "load",
     "read_log",

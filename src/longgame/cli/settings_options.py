@@ -18,7 +18,9 @@ Assignments = Annotated[
 ]
 Steps = Annotated[int | None, typer.Option(help="Training steps. [default: 3000]")]
 Seed = Annotated[int | None, typer.Option(help="The same seed gives the same model. [default: 0]")]
-Reward = Annotated[str | None, typer.Option(help="return, length, both or feedback. [default: both]")]
+Reward = Annotated[
+    str | None, typer.Option(help="return, length, both or feedback. [default: both]")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
 
 

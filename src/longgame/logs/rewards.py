@@ -81,17 +81,25 @@ class RewardRule:
         if self.name == "feedback":
             return Outcomes(feedback, left, settled)
 
-        usual_gap: float | np.ndarray = self.usual_gap
-        usual_length: float | np.ndarray = self.usual_length
+        usual = None
         if self.paper:
             user = timeline.user[sessions.first]
             usual_gap = np.minimum(_user_means(user, sessions.gap, self.long_gap), self.long_gap)
-            usual_length = _user_means(user, sessions.length, self.usual_length)
-        soon = np.where(left, 0, usual_gap / np.maximum(sessions.gap, 1))
-        parts = np.minimum([soon, sessions.length / (0.8 * usual_length)], _CAP)
+            usual = usual_gap, _user_means(user, sessions.length, self.usual_length)
+        return Outcomes(self.reward(sessions.gap, sessions.length, usual), left, settled)
+
+    def reward(
+        self,
+        gap: np.ndarray,
+        length: np.ndarray,
+        usual: tuple[np.ndarray, np.ndarray] | None = None,
+    ) -> np.ndarray:
+        """For the rules that depend on a session's length and the gap after it."""
+        usual_gap, usual_length = usual or (self.usual_gap, self.usual_length)
+        soon = np.where(gap > self.churn_horizon, 0, usual_gap / np.maximum(gap, 1))
+        parts = np.minimum([soon, length / (0.8 * usual_length)], _CAP)
         share = _RETURN_SHARE[self.name]
-        reward = np.array([share, 1 - share]) @ (np.floor(parts) if self.paper else parts)
-        return Outcomes(reward, left, settled)
+        return np.array([share, 1 - share]) @ (np.floor(parts) if self.paper else parts)
 
 
 def _user_means(user: np.ndarray, values: np.ndarray, otherwise: float) -> np.ndarray:

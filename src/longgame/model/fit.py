@@ -1,5 +1,6 @@
 """`fit`: an event log in, a model out."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,9 @@ from longgame.logs.read import read_log
 from longgame.logs.rewards import RewardFunction
 from longgame.logs.side_tables import read_side_table
 from longgame.logs.sources import Source
-from longgame.model.learn import train_ranker, up_to_date
+from longgame.model.judging import judge_period
+from longgame.model.learn import example_users, train_ranker, up_to_date
+from longgame.model.logged_period import held_out_period
 from longgame.model.model import Model
 from longgame.model.prepare import SideTables, prepare
 from longgame.model.run_folder import claimed
@@ -52,7 +55,12 @@ def fit(
         tables = read_tables(events, items, users, item_vectors, item_id_column, user_id_column)
         prepared = prepare(events, checked.log, checked.training.gamma, tables, function)
         ranker = train_ranker(prepared, checked, checkpoints=folder, callback=callback)
-        model = Model(up_to_date(events, prepared, ranker, checked, tables))
+        fitted = up_to_date(events, prepared, ranker, checked, tables)
+        # Judged as it stood at the end of training, so that it knows nothing of the held-out events.
+        period = held_out_period(events, prepared)
+        findings = judge_period(replace(fitted, ranker=ranker), period, reward_function=function)
+        report = {**findings.to_dict(), **fitted.report, "examples": example_users(fitted)}
+        model = Model(replace(fitted, report=report))
         if folder:
             model._write(folder)
     return model

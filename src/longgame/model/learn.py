@@ -2,12 +2,15 @@
 
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import polars as pl
 
 from longgame.logs.event_log import MICROSECONDS, EventLog
+from longgame.logs.rewards import HOUR
 from longgame.logs.summary import summarise
-from longgame.model.departure import calibrated, hit_rates
+from longgame.model.departure import as_logged, calibrated, hit_rates
 from longgame.model.fitted import Fitted
 from longgame.model.histories import Histories
 from longgame.model.prepare import Prepared, SideTables
@@ -19,6 +22,8 @@ from longgame.offline.algorithm import TrainSettings
 from longgame.offline.algorithms import build
 from longgame.offline.loop import Callback, run_training
 from longgame.offline.trained import Trained
+
+_LISTED = 5
 
 
 def train_ranker(
@@ -69,6 +74,7 @@ def up_to_date(
             "hit_rate_floor": settings.log.hit_rate_floor,
             "repeats_allowed": ranker.repeats.allowed,
         },
+        "churn_days": prepared.rule.churn_horizon / (24 * HOUR),
         "hit_rate": asdict(hit_rates(ranker, prepared)),
         "training": ranker.policy.curve,
     }
@@ -84,6 +90,32 @@ def up_to_date(
         settings=settings.flat(),
         report=report,
     )
+
+
+def example_users(fitted: Fitted) -> list[dict[str, Any]]:
+    """A few users, from light to heavy: their latest items, and their list before and after."""
+    histories, ranker = fitted.histories, fitted.ranker
+    by_size = np.argsort(np.diff(histories.bounds), kind="stable")
+    users = np.unique(by_size[(np.array([0.4, 0.7, 0.9]) * len(by_size)).astype(int)])
+    start, end = histories.bounds[users], histories.bounds[users + 1]
+    requests = histories.next_visit(histories.timeline, start, end)
+    situations = fitted.situations(histories.timeline, requests, histories.user_features[users])
+    before, after = (each.rank(situations, _LISTED).items for each in (as_logged(ranker), ranker))
+
+    def named(items: np.ndarray) -> list[str]:
+        ids = ranker.catalogue.ids.gather(items[items >= 0])
+        return [fitted.titles.get(item, item) for item in ids]
+
+    return [
+        {
+            "user": histories.user_ids[user],
+            "events": int(end[row] - start[row]),
+            "latest": named(histories.timeline.item[start[row] : end[row]][::-1][:_LISTED]),
+            "before": named(before[row]),
+            "after": named(after[row]),
+        }
+        for row, user in enumerate(users.tolist())
+    ]
 
 
 def titles_of(items: pl.DataFrame | None) -> dict[str, str]:

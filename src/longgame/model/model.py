@@ -132,9 +132,14 @@ class Model:
             self._write(folder)
 
     def _write(self, folder: Path) -> None:
+        from longgame.report.page import (
+            render,
+        )  # Matplotlib is slow to import, and serving needs none
+
         settings = {name: value for name, value in self.settings.items() if value is not None}
         texts = {
             "report.json": json.dumps(self.report, indent=1, allow_nan=False),
+            "report.html": render(self.report),
             "settings.toml": tomli_w.dumps(settings),
         }
         write_model(self._fitted, folder)

@@ -78,8 +78,11 @@ class Ranker:
 
     def scores(self, situations: Situations, query: np.ndarray, seen: np.ndarray) -> np.ndarray:
         scores = query @ self.catalogue.keys
-        shift_seen(scores, *_pasts(situations), seen)
+        self.shift_seen(scores, situations, seen)
         return scores
+
+    def shift_seen(self, scores: np.ndarray, situations: Situations, shifts: np.ndarray) -> None:
+        shift_seen(scores, *_pasts(situations), shifts)
 
     def seen(self, situations: Situations) -> np.ndarray:
         return mark_seen(*_pasts(situations), len(self.catalogue))

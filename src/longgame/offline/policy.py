@@ -55,9 +55,12 @@ class Policy:
             actions = actions[:, 0] if self._scalar_actions else actions
         return actions[0] if single else actions
 
-    def _items(self, states: np.ndarray) -> np.ndarray:
+    def _scores(self, states: np.ndarray) -> np.ndarray:
         behaviour, shift = self._trained.propose(states)
-        scores = np.asarray(shift if behaviour is None else behaviour + shift) @ self._keys.T
+        return np.asarray(shift if behaviour is None else behaviour + shift) @ self._keys.T
+
+    def _items(self, states: np.ndarray) -> np.ndarray:
+        scores = self._scores(states)
         count = min(self._trained.algorithm.candidates, len(self._keys))
         if count == 1:
             return scores.argmax(1)

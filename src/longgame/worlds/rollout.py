@@ -44,6 +44,14 @@ class Record:
         self.topic_shows[users, self.users.items.topic[items]] += 1
         self.count[users] += 1
 
+    def step(
+        self, recommender: "Recommender", users: np.ndarray, random: np.random.Generator
+    ) -> None:
+        chance = recommender(self, users)
+        total = chance.cumsum(axis=1)
+        items = (total <= random.random((len(users), 1)) * total[:, -1:]).sum(axis=1)
+        self.play(users, items, chance[np.arange(len(users)), items])
+
     def clicks(self) -> np.ndarray:
         """Each user's clicks over the whole calendar: the true engagement."""
         return self.click.sum(axis=1)
@@ -88,10 +96,7 @@ def simulate(world: World, recommender: Recommender, n_users: int, seed: int) ->
     random = np.random.default_rng([seed, world.seed])
     record = Record(Users(world, n_users, random))
     while len(users := record.users.active):
-        chance = recommender(record, users)
-        total = chance.cumsum(axis=1)
-        items = (total <= random.random((len(users), 1)) * total[:, -1:]).sum(axis=1)
-        record.play(users, items, chance[np.arange(len(users)), items])
+        record.step(recommender, users, random)
     return record
 
 

@@ -32,7 +32,9 @@ def command(
     reward: Reward = None,
     algorithm: Annotated[str | None, typer.Option(help="A baseline. [default: resact]")] = None,
     preset: Annotated[str | None, typer.Option(help="paper: ResAct with no repairs.")] = None,
-    gamma: Annotated[float | None, typer.Option(help="A session's discount. [default: 0.9]")] = None,
+    gamma: Annotated[
+        float | None, typer.Option(help="A session's discount. [default: 0.9]")
+    ] = None,
     hit_rate_floor: Annotated[
         float | None, typer.Option(help="The share of the hit rate to keep. [default: 0.8]")
     ] = None,

@@ -51,7 +51,11 @@ def command(
     fitted = read_model(run)
     if items is not None:
         table = read_side_table(
-            items, "item", id_column=item_id_column, log_column=fitted.columns.item, encoding=encoding
+            items,
+            "item",
+            id_column=item_id_column,
+            log_column=fitted.columns.item,
+            encoding=encoding,
         )
         if "title" not in table:
             raise InputError(f"{items} has no titles. Name their column 'title' or 'name'.")

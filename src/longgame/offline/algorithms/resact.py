@@ -24,13 +24,14 @@ from pydantic import Field
 
 from longgame.offline.algorithm import Algorithm, Loss, Metrics, Nets, TrainSettings, td_loss
 from longgame.offline.cvae import CVAE
-from longgame.offline.data import Actions, Batch, Space, States
+from longgame.offline.data import Actions, Batch, Space, States, Values
 from longgame.offline.networks import Critic, Twins
 from longgame.offline.residual import Residual
 
 
 class ResActSettings(TrainSettings):
     layer_norm: bool = True
+    critic_learning_rate: float = Field(3e-3, gt=0)
     actor_every: int = Field(2, ge=1, le=10)
     vae: bool = True
     residual: bool = True
@@ -40,7 +41,7 @@ class ResActSettings(TrainSettings):
     catalogue_likelihood: bool = True
     response_model: bool = True
     kl_weight: float | None = Field(None, ge=0)  # by default, what suits the kind of action
-    residual_bound: float | None = Field(1.0, gt=0)
+    residual_bound: float | None = Field(2.0, gt=0)
     residual_penalty: float = Field(0.3, ge=0)
     normalise_values: bool = True
     decoder_gradient: float = Field(0.0, ge=0)
@@ -68,7 +69,7 @@ PAPER = {
     "decoder_gradient": 1.0,
     "conciseness": 0.5,
 }
-_KL_WEIGHT = 0.05
+_KL_WEIGHT = 0.5
 
 
 class Actor(NamedTuple):
@@ -125,8 +126,11 @@ class ResAct(Algorithm[ResActSettings]):
         count = self.settings.candidates if self.settings.vae else 1
         state = state[:, None]
         actions = self._policy(nets.actor, state, nets.actor.cvae.fixed_latents(count), space)
-        best = nets.critic.first(state, actions).argmax(-1)
+        best = self.value(nets, state, actions, space).argmax(-1)
         return actions[jnp.arange(len(actions)), best]
+
+    def value(self, nets: Nets, state: States, action: Actions, space: Space) -> Values:
+        return consensus(self.settings, nets.critic(state, action))
 
     def _policy(self, actor: Actor, state: States, latents: jax.Array, space: Space) -> Actions:
         action = actor.cvae.decode(state, latents)
@@ -148,6 +152,10 @@ def scale_gradient(x: jax.Array, weight: float) -> jax.Array:
 
 def cautious(settings: ResActSettings, twin_values: jax.Array) -> jax.Array:
     return twin_values.min(0) if settings.twin_critics else twin_values[0]
+
+
+def consensus(settings: ResActSettings, twin_values: jax.Array) -> jax.Array:
+    return twin_values.mean(0) if settings.twin_critics else twin_values[0]
 
 
 def regularisers(

@@ -28,6 +28,7 @@ from longgame.offline.algorithms.resact import (
     Actor,
     ResActSettings,
     cautious,
+    consensus,
     regularisers,
     scale_gradient,
 )
@@ -118,8 +119,8 @@ class ItemResAct(Algorithm[ResActSettings]):
         raise NotImplementedError("Items are chosen from `propose` and `value`.")
 
     def value(self, nets: Nets, state: States, action: Actions, space: Space) -> Values:
-        twins = nets.critic(state, action)
-        return twins.mean(0) + self._response_value(nets.actor, state, action, space)
+        learnt = consensus(self.settings, nets.critic(state, action))
+        return learnt + self._response_value(nets.actor, state, action, space)
 
     @property
     def candidates(self) -> int:

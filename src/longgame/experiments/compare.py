@@ -1,0 +1,101 @@
+"""Several methods on one log. Half of the held-out users rank them; the others judge the winner."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from longgame.core.errors import DivergenceError, InputError
+from longgame.evaluation.verdict import Evaluation
+from longgame.logs.event_log import EventLog
+from longgame.model.fitted import Fitted
+from longgame.model.judging import judge_period
+from longgame.model.learn import train_ranker, up_to_date
+from longgame.model.logged_period import held_out_period
+from longgame.model.prepare import Prepared, SideTables, prepare
+from longgame.model.ranker import Ranker
+from longgame.model.settings import PAGE, FitSettings
+
+
+class Contender(NamedTuple):
+    label: str
+    fitted: Fitted | None  # None if training diverged
+    as_trained: Ranker | None  # with the catalogue of the training period's end
+    prepared: Prepared
+    failure: str | None = None
+
+
+@dataclass(frozen=True)
+class Standings:
+    ranking: Mapping[str, Evaluation]  # best first, on the users who choose
+    failures: Mapping[str, str]
+    winner: str | None
+    verdict: Evaluation | None  # of the winner, on the other users
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "ranking": [
+                {"algorithm": name, **each.to_dict()} for name, each in self.ranking.items()
+            ],
+            "failures": dict(self.failures),
+            "winner": self.winner,
+            "verdict": self.verdict and self.verdict.to_dict(),
+        }
+
+
+def contenders(
+    log: EventLog, entries: Mapping[str, FitSettings], announce: Callable[[str], None]
+) -> Iterator[Contender]:
+    """Train each entry. Those that read the log alike share its preparation and its behaviour."""
+    shared: dict[tuple, Prepared] = {}
+    behaviours: dict[tuple, Any] = {}
+    for label, settings in entries.items():
+        announce(label)
+        key = settings.log, settings.training.gamma
+        if key not in shared:
+            shared[key] = prepare(log, settings.log, settings.training.gamma, SideTables())
+        try:
+            ranker = train_ranker(shared[key], settings, behaviour=behaviours.get(key))
+        except DivergenceError as error:
+            yield Contender(label, None, None, shared[key], str(error))
+            continue
+        behaviours.setdefault(key, ranker.behaviour)
+        fitted = up_to_date(log, shared[key], ranker, settings, SideTables())
+        yield Contender(label, fitted, ranker, shared[key])
+
+
+def compare(
+    log: EventLog,
+    methods: Sequence[str],
+    settings: Mapping[str, Any],
+    announce: Callable[[str], None],
+) -> Standings:
+    """Each method's own first page is judged, so that all have about the same overlap."""
+    if {"algorithm", "preset"} & set(settings):
+        raise InputError("compare takes its methods from --algorithms, and has no preset.")
+    checked = [FitSettings.of(name, None, settings | {"departure": PAGE}) for name in methods]
+    chooses = np.random.default_rng(0).permutation(len(log.user_ids)) % 2 == 0
+
+    def judged(entry: Contender, half: np.ndarray) -> Evaluation:
+        assert entry.fitted is not None and entry.as_trained is not None
+        period = held_out_period(log, entry.prepared)
+        is_judged = period.is_judged & half[period.scene.timeline.user]
+        period = replace(period, is_judged=is_judged if is_judged.any() else period.is_judged)
+        fitted = replace(entry.fitted, ranker=entry.as_trained)
+        return judge_period(fitted, period, gamma=gamma).evaluation
+
+    gamma = max(each.training.gamma for each in checked)
+    entries = list(contenders(log, {each.algorithm: each for each in checked}, announce))
+    found = {entry.label: judged(entry, chooses) for entry in entries if entry.fitted}
+    order = sorted(found, key=lambda name: -_estimate(found[name]))
+    failures = {entry.label: entry.failure for entry in entries if entry.failure}
+    ranking = {name: found[name] for name in order}
+    if not order or found[order[0]].difference is None:
+        return Standings(ranking, failures, None, None)
+    winner = next(entry for entry in entries if entry.label == order[0])
+    return Standings(ranking, failures, winner.label, judged(winner, ~chooses))
+
+
+def _estimate(evaluation: Evaluation) -> float:
+    return -np.inf if evaluation.difference is None else evaluation.difference.estimate

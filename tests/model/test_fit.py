@@ -1,0 +1,177 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import longgame as lg
+from longgame.model.prepare import SideTables, prepare
+from longgame.model.run_folder import MODEL, claimed
+from longgame.model.settings import LogSettings
+from longgame.model.training_data import LogData
+
+FIXTURES = Path(__file__).parents[1] / "fixtures" / "models"
+
+
+def test_the_same_seed_gives_the_same_model_even_if_interrupted(small_log, small_model, tmp_path):
+    def stop(progress):
+        raise KeyboardInterrupt
+
+    run, steps = tmp_path / "run", []
+    with pytest.raises(KeyboardInterrupt):
+        lg.fit(small_log, steps=500, out=run, callback=stop)
+    with pytest.raises(lg.StorageError, match="did not finish"):
+        lg.load(run)
+    again = lg.fit(
+        small_log.reverse(), steps=500, out=run, callback=lambda at: steps.append(at.step)
+    )
+    assert steps == [500]
+    assert again.recommend_all().equals(small_model.recommend_all())
+    assert again.report == small_model.report
+    assert {path.name for path in run.iterdir()} == {
+        MODEL,
+        "report.html",
+        "report.json",
+        "settings.toml",
+    }
+
+
+def test_training_knows_nothing_of_the_held_out_period(small_log):
+    late = pl.col("time") >= small_log["time"].quantile(0.8, "higher")
+    changed = small_log.with_columns(
+        user=pl.when(late).then("a" + pl.col("user")).otherwise("user"),
+        item=pl.when(late).then("a" + pl.col("item")).otherwise("item"),
+        click=pl.when(late).then(7).otherwise("click"),
+    )
+    one, other = (
+        LogData(prepare(lg.read_log(log), LogSettings(), 0.9, SideTables()), 0)
+        for log in (small_log, changed)
+    )
+    assert one.fingerprint == other.fingerprint
+    np.testing.assert_array_equal(one.space.popularity, other.space.popularity)
+    np.testing.assert_array_equal(one.space.vectors, other.space.vectors)
+
+
+def test_the_served_model_reaches_the_end_of_the_log(small_log):
+    late = pl.col("time") > small_log["time"].quantile(0.95)
+    log = small_log.with_columns(
+        item=pl.when(late & (pl.col("time") % 2 == 0)).then(pl.lit("hit")).otherwise("item")
+    )
+    prepared = prepare(lg.read_log(log), LogSettings(), 0.9, SideTables())
+    assert "hit" not in prepared.catalogue_at(prepared.split.test).positions
+    served = prepared.catalogue_at(prepared.split.end + 1)
+    assert served.popularity[:, 0].argmax() == served.positions["hit"]
+    assert served.vectors[served.positions["hit"]].any()
+
+
+def test_the_floor_on_hit_rate_holds(small_model):
+    hits = small_model.report["hit_rate"]
+    assert hits["served"] > 0.8 * hits["behaviour"] - 2 * np.sqrt(
+        0.2 * hits["behaviour"] / hits["events"]
+    )
+    assert small_model.report["departure"]["places"] >= 1
+
+
+def test_features_lift_hits_for_new_users_and_new_items(tmp_path):
+    """A user picks from one of six shelves: by their club on a phone, and by the next on a desk."""
+    random = np.random.default_rng(0)
+    user, phone = np.repeat(np.arange(900), 12), random.integers(2, size=10_800)
+    time = 1_700_000_000 + user * 5000 + np.tile(np.arange(12) * 20_000, 900)
+    shelf = (user + 1 - phone) % 6
+    log = pl.DataFrame(
+        {
+            "user": user,
+            "item": shelf + 6 * (random.integers(8, size=len(user)) + user // 60),
+            "time": time,
+            "device": np.where(phone, "phone", "desk"),
+        }
+    )
+    users = pl.DataFrame({"user": range(1000), "club": [f"club {n % 6}" for n in range(1000)]})
+    items = pl.DataFrame({"item": range(150), "shelf": [f"shelf {n % 6}" for n in range(150)]})
+    events = lg.read_log(log, context_columns=["device"])
+    lg.fit(events, users=users, items=items, steps=1000, departure=0, repeats=True).save(tmp_path)
+    model = lg.load(tmp_path)
+
+    def on_shelf(user, device, **more):
+        ranked = model.recommend(str(user), 3, context={"device": device}, **more)
+        return np.mean([int(entry.item) % 6 == (user + (device == "desk")) % 6 for entry in ranked])
+
+    never_shown = [str(item) for item in range(132, 150)]
+    assert not log["item"].cast(pl.String).is_in(never_shown).any()
+    for device in ("phone", "desk"):  # without features, a sixth would be on the right shelf
+        assert np.mean([on_shelf(user, device) for user in range(900, 912)]) > 0.8
+        assert (
+            np.mean([on_shelf(user, device, candidates=never_shown) for user in range(900, 912)])
+            > 0.8
+        )
+    assert on_shelf(2001, "phone", user_features={"club": "club 3"}) > 0.6
+
+
+def test_the_users_own_vectors_and_reward(small_log):
+    vectors = np.random.default_rng(0).normal(size=(60, 32))
+    table = pl.DataFrame(vectors).insert_column(0, small_log["item"].unique().sort())
+
+    def long_visits(sessions):
+        return sessions["minutes"]
+
+    model = lg.fit(small_log, item_vectors=table, reward=long_visits, steps=250)
+    stored = model._fitted.ranker.catalogue.vectors[:, :32]
+    assert np.corrcoef(stored.ravel(), (vectors - vectors.mean(0)).ravel())[0, 1] > 0.999
+    later = small_log.with_columns(pl.col("time") + 10**8)
+    assert lg.evaluate(model, later, reward=long_visits).decisions > 0
+    with pytest.raises(lg.InputError, match="same function"):
+        lg.evaluate(model, later)
+
+
+@pytest.mark.parametrize(
+    ("change", "arguments", "message"),
+    [
+        (lambda log: log.filter(user="u1"), {}, "only one user"),
+        (lambda log: log.with_columns(item=pl.lit("x")), {}, "only one item"),
+        (lambda log: log.unique("user"), {}, "No user in the log returns"),
+        (lambda log: log.drop("click"), {"reward": "feedback"}, "no feedback column"),
+        (lambda log: log, {"churn_days": 500}, "too short"),
+        (lambda log: log, {"reward": "money"}, "reward cannot be 'money'"),
+        (lambda log: log, {"hit_rate_floor": 2}, "hit_rate_floor"),
+        (
+            lambda log: log,
+            {"items": pl.DataFrame({"item": ["z"], "x": [1]})},
+            "No id in the item table",
+        ),
+    ],
+)
+def test_bad_logs_and_settings_leave_nothing_behind(
+    small_log, tmp_path, change, arguments, message
+):
+    with pytest.raises(lg.InputError, match=message):
+        lg.fit(change(small_log), out=tmp_path / "run", **arguments)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_failed_fit_keeps_the_earlier_model(small_log, small_run, tmp_path):
+    run = shutil.copytree(small_run, tmp_path / "run")
+    with pytest.raises(lg.DivergenceError):
+        lg.fit(small_log, out=run, steps=500, actor_learning_rate=1e20)
+    assert {p.name: p.read_bytes() for p in run.iterdir()} == {
+        p.name: p.read_bytes() for p in small_run.iterdir()
+    }
+
+
+def test_a_folder_that_holds_something_else_is_left_alone(small_model, tmp_path):
+    (tmp_path / "report.html").write_text("mine")
+    for place in (tmp_path, tmp_path / "report.html"):
+        with pytest.raises(lg.InputError, match="Choose"):
+            small_model.save(place)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_two_writers_do_not_share_a_folder(small_model, tmp_path):
+    with claimed(tmp_path), pytest.raises(lg.StorageError, match="Another process"):
+        small_model.save(tmp_path)
+
+
+def test_a_cut_off_model_is_named(small_run, tmp_path):
+    (tmp_path / MODEL).write_bytes((small_run / MODEL).read_bytes()[:-9])
+    with pytest.raises(lg.StorageError, match="damaged"):
+        lg.load(tmp_path)
