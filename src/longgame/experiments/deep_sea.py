@@ -144,4 +144,6 @@ def reproduce(out: Path, *, quick: bool, seed: int) -> list[Figure]:
         for axes, scale, law in zip(panels, ("linear", "log"), ("b^N", "N^d"), strict=True):
             axes.set(title=f"Deep sea: a straight line is {law}", xlabel="N", xscale=scale)
             axes.set(ylabel="episodes to learn", yscale="log", ylim=(1, None))
+        panels[0].legend(frameon=False, fontsize="small", loc="upper right", ncols=2)
+        panels[1].get_legend().remove()
     return figures

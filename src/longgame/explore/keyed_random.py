@@ -2,6 +2,9 @@
 
 Passing a NumPy generator to Numba costs more than a whole decision. So a learner draws one key
 from its generator, and the loop expands it with SplitMix64 (Steele, Lea and Flood 2014).
+
+Numba's cache does not notice changes in another file: after editing this one, delete the *.nbi
+files of the modules that use it.
 """
 
 import math

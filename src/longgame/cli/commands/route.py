@@ -128,12 +128,12 @@ def _print(result: dict[str, Any]) -> None:
             print_table([*names, "expected", "95% interval", "trips"], rows)
             print()
         summary += [
-            ["Route", " → ".join(result["nodes"])],
+            ["Route", " -> ".join(result["nodes"])],
             [f"Expected {result['measure']}", f"{result['expected_time']:.6g}"],
             ["Best known route (--greedy)", f"{result['best_expected_time']:.6g}"],
         ]
     for row in result.get("simulation", []):
-        regret = f"{row['regret']:,.6g} ± {row['standard_error']:,.6g}"
+        regret = f"{row['regret']:,.6g} +/- {row['standard_error']:,.6g}"
         summary.append([f"Simulated regret, {row['rule']}", regret])
     if "plot" in result:
         summary.append(["Plot", result["plot"]])
