@@ -73,6 +73,9 @@ class LogOptions:
     encoding: Annotated[
         str | None, _flag("--encoding", "NAME", "The text's encoding. [default: utf-8]")
     ] = None
+    decisions: Annotated[
+        str | None, _flag("--decisions", "FILE", "The items shown, from `dump --decisions`.")
+    ] = None
 
     def arguments(self) -> dict[str, Any]:
         """The flags that were given, as keyword arguments of `read_log`."""

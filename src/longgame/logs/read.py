@@ -9,6 +9,7 @@ import polars as pl
 
 from longgame.core.errors import InputError
 from longgame.logs.cells import read_cells
+from longgame.logs.decisions import with_decisions
 from longgame.logs.event_log import DEFAULT_SESSION_GAP_MINUTES, Columns, EventLog
 from longgame.logs.feedback import to_feedback, to_propensities, unreadable_feedback
 from longgame.logs.ids import drop_unused_ids, encode_ids
@@ -47,18 +48,20 @@ def read_log(
     time_format: str | None = None,
     decimal_mark: str | None = None,
     feedback_values: Mapping[str, float] | None = None,
+    decisions: Source | None = None,
 ) -> EventLog:
     """Read a file, folder, glob, list of files, or Polars or pandas frame of events.
 
     Columns are found by their usual names unless they are given; "none" turns off the search for
     feedback or propensities. A session ends at a gap of more than `session_gap_minutes`, unless
-    `session_column` is given. The last five arguments settle what a file may leave open:
+    `session_column` is given. Five arguments settle what a file may leave open:
     `date_order` is "day-first" or "month-first"; `time_unit` is one of s, ms, us, ns, minutes,
     hours, days, excel and unix; `time_format` is a strftime format; `decimal_mark` is "." or ",";
     and `feedback_values` gives numbers for words, as in {"view": 1, "purchase": 5}.
+    `decisions` is what `longgame dump --decisions` wrote; it adds the items that were passed over.
     """
     if isinstance(source, EventLog):
-        return source
+        return source if decisions is None else with_decisions(source, decisions)
     style = TimeStyle(date_order, time_unit, time_format)
     _check_settings(session_gap_minutes, decimal_mark, feedback_values or {})
     context = (context_columns,) if isinstance(context_columns, str) else tuple(context_columns)
@@ -132,7 +135,8 @@ def read_log(
         features if columns.context else None,
         dropped,
     )
-    return replace(log, notes=(*notes, *remarks(log)))
+    log = replace(log, notes=(*notes, *remarks(log)))
+    return log if decisions is None else with_decisions(log, decisions)
 
 
 def _check_settings(gap: float, decimal_mark: str | None, values: Mapping[str, float]) -> None:

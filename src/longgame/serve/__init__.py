@@ -1,1 +1,1 @@
-"""HTTP around the exploring recommender."""
+"""HTTP around `longgame.live`."""

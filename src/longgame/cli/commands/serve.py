@@ -1,0 +1,60 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from longgame.core.errors import MissingExtraError
+
+
+def command(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A folder that `fit` wrote.")],
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
+    host: Annotated[str, typer.Option(help="Any but loopback needs a token.")] = "127.0.0.1",
+    store: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL",
+            envvar="LONGGAME_STORE",
+            help="sqlite:///PATH or postgresql://…; by default RUN/store.db.",
+        ),
+    ] = None,
+    token: Annotated[
+        str | None, typer.Option(envvar="LONGGAME_TOKEN", help="The bearer token to require.")
+    ] = None,
+    exploration: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SHARE",
+            help="The share of users who explore at a time; 0 is the frozen model. [default: 0.5]",
+        ),
+    ] = None,
+    hold_sessions: Annotated[
+        int | None, typer.Option(metavar="N", help="Sessions that a draw lasts. [default: 4]")
+    ] = None,
+    holdout: Annotated[
+        float, typer.Option(metavar="SHARE", help="The share of users to leave out, as a control.")
+    ] = 0,
+    shadow: Annotated[
+        bool, typer.Option("--shadow", help="Serve the caller's order, and record Longgame's.")
+    ] = False,
+    seed: Annotated[int, typer.Option(help="Fixes the draws, and who is in the holdout.")] = 0,
+) -> None:
+    """Serve a model over HTTP, record its decisions, and keep exploring."""
+    try:
+        from longgame.serve.server import serve
+    except ModuleNotFoundError as error:
+        raise MissingExtraError("longgame serve", "serve") from error
+
+    chosen = {"exploration": exploration, "hold_sessions": hold_sessions}
+    given = {name: value for name, value in chosen.items() if value is not None}
+    serve(
+        run.expanduser(),
+        host,
+        port,
+        store,
+        token,
+        holdout=holdout,
+        shadow=shadow,
+        seed=seed,
+        **given,
+    )

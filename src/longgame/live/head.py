@@ -1,0 +1,251 @@
+"""The posterior that exploration draws from: RLSVI (Osband et al. 2019) on the critic's features.
+
+    Q(s, i) = Q_frozen(s, i) + κ · now(s, i) + later(s, i) + neglect(i)
+    now     = a_i + θ_i · taste(s)      feedback and /reward, beyond what the log led one to expect
+    later   = w · φ(s, i) + b_i         the rest of the multi-step return
+
+φ is the critic's last layer, which barely tells new items apart; hence the terms for each item.
+Feedback is many times less noisy than returns and needs no waiting, so it has its own regression,
+and κ is what the log showed it to be worth. `neglect` marks down what is shown and passed over,
+which would otherwise never produce evidence and so be explored for ever.
+
+The warm start centres `later` on the frozen critic, with the precision that the log's events give.
+Departure from RLSVI: targets bootstrap from the frozen critic plus one fitted level, not from the
+sampled function, so that evidence can be kept as sums; multi-step returns carry the depth.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from longgame.live.critic import values_and_features
+from longgame.live.draws import noise
+from longgame.live.regression import ItemRegression
+from longgame.live.shelf import Shelf
+from longgame.logs.state import Requests
+from longgame.logs.timeline import Timeline
+from longgame.model.scene import some_rows
+from longgame.model.settings import PAGE
+
+_WARM_EVENTS = 50_000
+_PROBES = 32
+_TASTE_DIMS = 10
+_RIDGE = 100.0
+_LARGEST_REWARD = 8.0  # in sds of feedback
+_SHARED_NAME = 2**32  # no item's
+# Prior sds, in sds of feedback.
+_TASTE_SD, _DRIFT_SD, _LEAST_LIKING_SD = 0.1, 0.15, 0.25
+# Prior sds and floors, in sds of returns.
+_HEAD_SD, _GROUP_SD, _LEAST_ITEM_SD, _NEW_ITEM_SD, _LEAST_WORTH = 0.02, 0.05, 0.02, 0.06, 0.05
+_EXPECTED_TAKES = 3.0  # the evidence at which neglect gets half of its say
+
+
+class Pairs(NamedTuple):
+    """Events as the head sees them: one item and state each."""
+
+    item: np.ndarray
+    frozen: np.ndarray
+    critic: np.ndarray
+    taste: np.ndarray
+
+    def select(self, rows: np.ndarray) -> "Pairs":
+        return Pairs(*(column[rows] for column in self))
+
+
+class Head:
+    def __init__(self, shelf: Shelf) -> None:
+        self.shelf, fitted = shelf, shelf.fitted
+        policy, log = fitted.ranker.policy, fitted.histories.timeline
+        self._unit = unit = policy.value_scale.unit
+        self._feedback_unit = float(fitted.encoders.state.feedback_scale[1])
+        self._pays_feedback = fitted.rule.name == "feedback"
+        least = self._feedback_unit if self._pays_feedback else _LEAST_WORTH * unit
+        self.worth = max(float(policy.space.response_value) * unit, least)
+
+        rated = np.isfinite(log.feedback) & fitted.encoders.state.has_feedback
+        liking = fitted.encoders.state.liking(log.feedback) * rated
+        sums, counts = (np.bincount(log.item, column, len(shelf)) for column in (liking, rated))
+        self._usual = np.append(sums / (counts + 10), 0)  # the last stands for any new item
+        rows = some_rows(np.arange(len(log)), _WARM_EVENTS)
+        self._liking_sd = max(float(self._usual[log.item[rows]].std()), _LEAST_LIKING_SD)
+        effects = fitted.ranker.catalogue.effect[log.item[rows]]
+        self._item_sd = max(float(effects.std()), _LEAST_ITEM_SD * unit)
+        self._new_sd = max(self._item_sd, _NEW_ITEM_SD * unit)
+        self._unsampled = shelf.logged - np.bincount(log.item[rows], minlength=len(shelf))
+
+        states = self.states(log, rows, fitted.histories.user_features)
+        self._new_level = self._lead_over_new(rows[:: -(-len(rows) // _PROBES)]) - self._new_sd
+        self._taste_centre, self._taste_axes = _principal_axes(self._memory(states))
+        pairs = self.pairs(states, log.item[rows])
+        surprise, rated = (liking[rows] - self._usual[pairs.item]), rated[rows]
+        controls = _with_ones(pairs.critic[rated]).astype(np.float64)
+        gram = controls.T @ controls + _RIDGE * np.eye(controls.shape[1])
+        self._expected = np.linalg.solve(gram, controls.T @ surprise[rated])
+
+        groups = [10 * unit, _GROUP_SD * unit, _GROUP_SD * unit]
+        shared_sd = np.append(np.full(pairs.critic.shape[1], _HEAD_SD * unit), groups)
+        self._later = ItemRegression(shared_sd, 1, unit, columns=2)
+        self._now = ItemRegression(np.array([_DRIFT_SD]), 2 + pairs.taste.shape[1], 1.0)
+        self._uptake = np.zeros((0, 3))  # times first in a list, taken from there, and evidence
+        self._return_sums = np.array([policy.value_scale.offset, 0, 1.0])  # target, discount, rows
+        self.grow()
+        self._warm_start(pairs, rated, self.surprise(pairs, log.feedback[rows]))
+
+    def grow(self) -> None:
+        """Give the shelf's latest items their priors."""
+        fresh = slice(len(self._now), len(self.shelf))
+        if logged := len(counts := self.shelf.logged[fresh]):
+            sd = np.where(counts == 0, self._new_sd, self._item_sd)
+            beyond_sample = self._unsampled if fresh.start == 0 else 0
+            self._later.add_items((sd**-2 + beyond_sample / self._unit**2)[:, None] ** -0.5)
+            own_sd = np.full((logged, 2 + self._taste_axes.shape[1]), _TASTE_SD)
+            own_sd[:, 0] = self._liking_sd
+            own_sd[:, 1] = np.hypot(_DRIFT_SD, (self._liking_sd**-2 + counts) ** -0.5)
+            self._now.add_items(own_sd)
+            self._uptake = np.pad(self._uptake, [(0, logged), (0, 0)])
+            self._neglect = np.zeros(len(self.shelf))
+            self.solve()
+
+    def states(self, timeline: Timeline, rows: np.ndarray, user_features: np.ndarray) -> np.ndarray:
+        requests, features = Requests.before(timeline, rows), user_features[timeline.user[rows]]
+        return self.shelf.fitted.situations(timeline, requests, features).states
+
+    def pairs(self, states: np.ndarray, item: np.ndarray) -> Pairs:
+        frozen, critic = self._critic(states, item[:, None])
+        return Pairs(item, frozen[:, 0], critic[:, 0], self._taste(states))
+
+    def surprise(self, pairs: Pairs, feedback: np.ndarray) -> np.ndarray:
+        """Standardised feedback less what was expected, and 0 where there is none."""
+        liking = self.shelf.fitted.encoders.state.liking(feedback)
+        usual = self._usual[np.minimum(pairs.item, self.shelf.modelled)]
+        expected = usual + _with_ones(pairs.critic) @ self._expected
+        return (liking - expected) * np.isfinite(feedback)
+
+    def paid(self, reward: np.ndarray) -> np.ndarray:
+        return np.nan_to_num(reward / self._feedback_unit).clip(-_LARGEST_REWARD, _LARGEST_REWARD)
+
+    def observe_now(
+        self, item: np.ndarray, taste: np.ndarray | None, weight: np.ndarray, y: np.ndarray
+    ) -> None:
+        """Weights and targets are changes, as in `ItemRegression.observe`."""
+        taste = np.zeros((len(item), self._taste_axes.shape[1])) if taste is None else taste
+        self._now.observe(np.ones((len(item), 1)), _own(taste, True), item, weight, y[:, None])
+        np.add.at(self._uptake[:, 2], item, weight)
+
+    def later_target(
+        self, pairs: Pairs, returned: np.ndarray, feedback: np.ndarray, reward: np.ndarray
+    ) -> np.ndarray:
+        """A return, less what the frozen critic and `now` account for."""
+        now = self.surprise(pairs, feedback) + self._pays_feedback * self.paid(reward)
+        return returned - pairs.frozen - self.worth * now
+
+    def observe_later(
+        self, pairs: Pairs, weight: np.ndarray, target: np.ndarray, discount: np.ndarray
+    ) -> None:
+        x, y = self._shared(pairs.critic, pairs.item), np.column_stack([target, discount])
+        self._later.observe(x, np.ones((len(x), 1)), pairs.item, weight, y)
+        self._return_sums += target.sum(), discount.sum(), weight.sum()
+
+    def observe_uptake(self, item: np.ndarray, taken: np.ndarray, weight: int) -> None:
+        np.add.at(self._uptake, (item, 0), weight)
+        np.add.at(self._uptake, (item, 1), weight * taken)
+
+    @property
+    def matured(self) -> int:
+        return round(self._return_sums[2]) - 1
+
+    def solve(self) -> None:
+        target, discount, rows = self._return_sums
+        self._later.solve(np.array([1, target / (rows - discount)]))
+        self._now.solve(np.ones(1))
+        shown, taken, _ = self._uptake.T
+        expected = shown * taken.sum() / max(shown.sum(), 1)
+        uptake = (taken + _EXPECTED_TAKES) / (expected + _EXPECTED_TAKES)
+        self._neglect = self._new_sd * np.log(np.minimum(uptake, 1))
+
+    def values(self, states: np.ndarray, items: np.ndarray, draws: np.ndarray) -> np.ndarray:
+        """Each request's values of its row of items, under its draw."""
+        frozen, critic = self._critic(states, items)
+        x, own = self._shared(critic, items), _own(self._taste(states), True)
+        own_noise = noise(draws, self.shelf.names[items], 1 + own.shape[1])
+        shared_noise = noise(draws, np.full((len(draws), 1), _SHARED_NAME), 1 + x.shape[-1])[:, 0]
+        ones = np.ones((*items.shape, 1))
+        now = self._now.predict(ones, own, items, shared_noise[:, :1], own_noise[..., 1:])
+        later = self._later.predict(x, ones[:, 0], items, shared_noise[:, 1:], own_noise[..., :1])
+        return frozen + self.worth * now + later + self._neglect[items]
+
+    def prospects(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Without asking the critic: each item's value, its sd, and whether it has been tried."""
+        later = self._later.item_means(items)[:, 0] + self._groups(items) @ self._later.mean[-3:]
+        now = self.worth * self._now.item_means(items)[:, 1]
+        sds = self._later.item_sds(items)[:, 0], self.worth * self._now.item_sds(items)[:, 1]
+        known = self.shelf.fitted.ranker.catalogue.effect[items] + self._neglect[items]
+        known += self._new_level * (self.shelf.logged[items] == 0)
+        return known + now + later, np.hypot(*sds), self._uptake[items, 2] > 0
+
+    def suits(self, states: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """What taste adds to `prospects`: one row a state."""
+        return self.worth * self._taste(states) @ self._now.item_means(items)[:, 2:].T
+
+    def _warm_start(self, pairs: Pairs, rated: np.ndarray, surprise: np.ndarray) -> None:
+        count, x = len(rated), np.pad(pairs.critic, [(0, 0), (0, 3)])
+        ones, zeros = np.ones((count, 1)), np.zeros((count, 2))
+        self._later.observe(x, ones, pairs.item, ones[:, 0], zeros)
+        own = _own(pairs.taste, False)
+        self._now.observe(zeros[:, :1], own, pairs.item, rated * 1.0, (rated * surprise)[:, None])
+        self.solve()
+
+    def _critic(self, states: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The critic can only guess at a new item, so it starts one sd below the policy's pick."""
+        values, features = values_and_features(self.shelf.fitted.ranker, states, items)
+        return values + self._new_level * (self.shelf.logged[items] == 0), features
+
+    def _lead_over_new(self, rows: np.ndarray) -> float:
+        """How far the critic puts the policy's best candidate above an item it knows nothing of."""
+        fitted, log = self.shelf.fitted, self.shelf.fitted.histories.timeline
+        features = fitted.histories.user_features[log.user[rows]]
+        situations = fitted.situations(log, Requests.before(log, rows), features)
+        known = fitted.ranker.catalogue.select(np.arange(self.shelf.modelled))
+        ranker = replace(fitted.ranker, catalogue=known, departure=PAGE)
+        best = ranker.rank(situations, 1, among=np.arange(len(known))).items
+        ranker = replace(ranker, catalogue=known.with_new([""]))
+        pick, blank = (
+            values_and_features(ranker, situations.states, items)[0]
+            for items in (best, np.full_like(best, len(known)))
+        )
+        return float((pick - blank).mean())
+
+    def _shared(self, critic: np.ndarray, items: np.ndarray) -> np.ndarray:
+        return np.concatenate([critic, self._groups(items)], axis=-1)
+
+    def _groups(self, items: np.ndarray) -> np.ndarray:
+        """Any live event, a new item, a rare one: what one teaches carries to its like."""
+        is_new = self.shelf.logged[items] == 0
+        is_rare = self.shelf.is_unfamiliar[items] & ~is_new
+        return np.stack([np.ones_like(is_new), is_new, is_rare], axis=-1).astype(np.float32)
+
+    def _memory(self, states: np.ndarray) -> np.ndarray:
+        """The items of earlier sessions and of this one, weighed by feedback where there is any."""
+        encoder = self.shelf.fitted.encoders.state
+        starts = encoder.memories[encoder.has_feedback], encoder.memories[-1]
+        return np.add(*(states[:, start : start + encoder.item_dims] for start in starts))
+
+    def _taste(self, states: np.ndarray) -> np.ndarray:
+        return ((self._memory(states) - self._taste_centre) @ self._taste_axes).clip(-4, 4)
+
+
+def _own(taste: np.ndarray, is_live: bool) -> np.ndarray:
+    """The log and live traffic each get their own level for an item, and share its taste."""
+    return np.hstack([np.broadcast_to([not is_live, is_live], (len(taste), 2)), taste])
+
+
+def _with_ones(features: np.ndarray) -> np.ndarray:
+    return np.pad(features, [(0, 0), (0, 1)], constant_values=1)
+
+
+def _principal_axes(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The centre, and a projection to the leading directions with unit variance in each."""
+    variance, axes = np.linalg.eigh(np.atleast_2d(np.cov(points, rowvar=False)))
+    scaled = axes[:, -_TASTE_DIMS:] / np.sqrt(np.maximum(variance[-_TASTE_DIMS:], 1e-4))
+    return points.mean(axis=0), scaled.astype(np.float32)

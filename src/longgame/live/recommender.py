@@ -1,0 +1,201 @@
+"""`Live`: a fitted model that records its decisions, explores, and learns from what follows."""
+
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Self
+
+import polars as pl
+from pydantic import TypeAdapter
+
+from longgame.core.archive import checksum
+from longgame.core.errors import InputError
+from longgame.live.database import IN_MEMORY
+from longgame.live.deciding import as_decision, decide, digest
+from longgame.live.engine import Engine
+from longgame.live.messages import (
+    ConflictError,
+    Decision,
+    Events,
+    FieldError,
+    Id,
+    ItemChanges,
+    RankRequest,
+    Reward,
+    checked,
+)
+from longgame.live.schema import DecisionRow
+from longgame.live.settings import LiveSettings
+from longgame.live.shelf import MOST_NEW_ITEMS, encode_features
+from longgame.live.store import Store
+from longgame.logs.rewards import RewardFunction
+from longgame.model.fitted import Fitted
+from longgame.model.model import Model, load
+
+_REQUEST, _REWARD, _CHANGES = (
+    TypeAdapter(RankRequest),
+    TypeAdapter(Reward),
+    TypeAdapter(ItemChanges),
+)
+_EVENTS: TypeAdapter[Events] = TypeAdapter(Events)
+_USER = TypeAdapter(dict[str, Id])
+
+
+class Live:
+    """Each method is one of the service's routes, and returns only once the store has committed.
+
+    `settings` are `exploration`, `hold_sessions`, `holdout`, `shadow` and `seed`, as in
+    docs/serving.md. `reward` is the function that the model was fitted with, if any. Threads may
+    share one `Live`, and processes one store.
+    """
+
+    def __init__(
+        self,
+        model: Model | str | Path,
+        store: str = IN_MEMORY,
+        *,
+        reward: RewardFunction | None = None,
+        **settings: Any,
+    ) -> None:
+        self._settings, self._reward = LiveSettings.checked(settings), reward
+        self._lock, self._swapping = threading.Lock(), threading.Lock()
+        fitted = _fitted(model)
+        self._store = Store(store)
+        self._engine = self._start(fitted)
+        self._current: Fitted = fitted
+        self._previous: Fitted | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._store.close()
+
+    @property
+    def version(self) -> str:
+        """Names the model by its contents."""
+        return self._engine.version
+
+    def rank(
+        self,
+        id: str,
+        user: str,
+        k: int = 10,
+        *,
+        candidates: Iterable[str] | None = None,
+        context: Mapping[str, Any] | None = None,
+        time: datetime | float | str | None = None,
+    ) -> Decision:
+        """Decide what to show. The same `id` gives the same answer again."""
+        body = {"id": id, "user": user, "k": k, "candidates": candidates, "context": context}
+        return self.rank_many([body | {"time": time}])[0]
+
+    def rank_many(self, requests: Iterable[Mapping[str, Any]]) -> list[Decision]:
+        """Many times cheaper than one at a time. A bad request stops them all."""
+        results = self._rank([checked(_REQUEST, request) for request in requests], together=True)
+        return [result for result in results if isinstance(result, Decision)]
+
+    def add_events(self, events: Iterable[Mapping[str, Any]] | pl.DataFrame) -> int:
+        """Each has id, user, item, time, perhaps feedback and decision. Gives how many are new."""
+        rows = events.to_dicts() if isinstance(events, pl.DataFrame) else events
+        return self._store.add_events(checked(_EVENTS, rows))
+
+    def add_reward(self, id: str, decision: str, value: float) -> bool:
+        """Add to the feedback on a decision. Gives whether the reward is new."""
+        body = {"id": id, "decision": decision, "value": value}
+        return self._store.add_reward(checked(_REWARD, body))
+
+    def change_items(self, add: Iterable[Any] = (), retire: Iterable[Any] = ()) -> None:
+        """An entry is an id, or {"item": id, "features": {...}}. Adding undoes retiring."""
+        changes = checked(_CHANGES, {"add": add, "retire": retire})
+        with self._lock:
+            self._engine.follow()
+            self._check(changes)
+            self._store.change_items(changes)
+
+    def delete_user(self, user: str) -> None:
+        """Remove the user from the store, and from now on ignore the model's history of them."""
+        with self._swapping, self._lock:
+            self._engine.erase(checked(_USER, {"user": user})["user"])
+
+    def swap(self, model: Model | str | Path) -> None:
+        """Change to another model. The old one serves until it is ready, or if it is damaged."""
+        with self._swapping:
+            self._change_to(_fitted(model))
+
+    def roll_back(self) -> None:
+        """Return to the model that was serving before the last swap."""
+        with self._swapping:
+            if self._previous is None:
+                raise InputError("There is no earlier model to roll back to.")
+            self._change_to(self._previous)
+
+    def _change_to(self, fitted: Fitted) -> None:
+        engine = self._start(fitted)
+        with self._lock:
+            if engine.version != self._engine.version:
+                self._previous = self._current
+            self._engine, self._current = engine, fitted
+
+    def _start(self, fitted: Fitted) -> Engine:
+        learns = self._settings.exploration > 0
+        engine = Engine(fitted, _version(fitted), self._store, learns, self._reward)
+        # Compile now what the first requests would wait for.
+        for count in (1, 2):
+            decide(engine, self._settings, [RankRequest(id="-", user="-")] * count)
+        return engine
+
+    def _rank(
+        self, requests: Sequence[RankRequest], *, together: bool = False, paced: bool = False
+    ) -> list[Decision | FieldError]:
+        with self._lock:
+            self._engine.follow()
+            self._engine.learn(paced=paced)
+            outcomes = decide(self._engine, self._settings, requests)
+
+        def answer(request: RankRequest, outcome: Any, row: DecisionRow | None) -> Any:
+            if row is None:
+                return outcome
+            if row is outcome or row.request == digest(request):
+                return as_decision(row)
+            return ConflictError("id", f"{request.id!r} is another request's id.")
+
+        rows = [outcome for outcome in outcomes if isinstance(outcome, DecisionRow)]
+        with self._store.adding_decisions([request.id for request in requests], rows) as standing:
+            pairs = zip(requests, outcomes, strict=True)
+            answers = [answer(each, outcome, standing.get(each.id)) for each, outcome in pairs]
+            if together and (errors := [a for a in answers if isinstance(a, FieldError)]):
+                raise errors[0]
+        return answers
+
+    def _check(self, changes: ItemChanges) -> None:
+        shelf, added = self._engine.shelf, {entry.item for entry in changes.add}
+        if len(shelf) + len(added - shelf.positions.keys()) > shelf.modelled + MOST_NEW_ITEMS:
+            raise FieldError("add", f"A model takes {MOST_NEW_ITEMS:,} new items at most. Refit.")
+        for index, entry in enumerate(changes.add):
+            try:
+                encode_features(shelf.fitted.encoders.item, entry.features)
+            except InputError as error:
+                raise FieldError(f"add.{index}.features", str(error)) from None
+        for index, entry in enumerate(changes.retire):
+            if entry.item in added:
+                raise FieldError(f"retire.{index}", f"{entry.item!r} is also being added.")
+            if entry.item not in shelf.positions:
+                raise FieldError(f"retire.{index}", f"There is no item {entry.item!r}.")
+
+
+def _fitted(source: Model | str | Path) -> Fitted:
+    model = load(source) if isinstance(source, str | Path) else source
+    if not isinstance(model, Model):
+        raise InputError(f"{source} is not a recommender. Give a run that `fit` made.")
+    return model._fitted
+
+
+def _version(fitted: Fitted) -> str:
+    ranker = fitted.ranker
+    arrays = ranker.policy.to_saved("policy")[1] | {"keys": ranker.catalogue.keys}
+    return checksum(f"{fitted.split.end} {ranker.departure} {ranker.repeats.allowed}", arrays)[:12]

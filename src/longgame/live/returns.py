@@ -1,0 +1,72 @@
+"""What each live event has earned so far. Later activity, or its absence, revises it.
+
+A session counts once `patience` has passed since it ended, whether or not the user is back:
+counting returns as they come would favour whatever was tried last. A user who is still away is
+credited with the chance that such users come back, until the churn horizon settles it.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from longgame.logs.returns import ReturnTable
+from longgame.logs.rewards import RewardFunction
+from longgame.logs.timeline import Timeline
+from longgame.model.fitted import Fitted
+
+_PATIENCE = 1.5  # × the gap within which three quarters of returns come
+_SAMPLE_EVENTS = 500_000
+
+
+class Earned(NamedTuple):
+    """One entry an event, and zero until it is `matured`."""
+
+    matured: np.ndarray
+    reward: np.ndarray
+    discount: np.ndarray
+    next_row: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Maturity:
+    fitted: Fitted
+    function: RewardFunction | None
+    patience: int
+    horizon: int
+    still_away: float  # what is yet to come from a user who is overdue
+
+    @classmethod
+    def of(cls, fitted: Fitted, function: RewardFunction | None) -> "Maturity":
+        rule, log = fitted.rule, fitted.histories.timeline.select(slice(_SAMPLE_EVENTS))
+        horizon = round(rule.churn_horizon)
+        patience = min(round(_PATIENCE * rule.long_gap), horizon)
+        outcomes = rule.outcomes(log, fitted.histories.end, function)
+        overdue = outcomes.settled & (log.sessions.gap > patience)
+        comes_back = (overdue & ~outcomes.left).sum() / max(overdue.sum(), 1)
+        worth = fitted.settings["gamma"] * fitted.ranker.policy.value_scale.offset
+        return cls(fitted, function, patience, horizon, comes_back * worth)
+
+    def earned(self, timeline: Timeline, clock: int) -> Earned:
+        if not len(timeline):
+            return Earned(np.empty(0, bool), np.empty(0), np.empty(0), np.empty(0, np.int64))
+        settings, sessions = self.fitted.settings, timeline.sessions
+        # A user's own latest event shows that time has come at least that far.
+        latest = np.searchsorted(timeline.user, timeline.user[sessions.last], side="right") - 1
+        waited = np.maximum(timeline.time[latest], clock) - timeline.time[sessions.last]
+        outcomes = self.fitted.rule.outcomes(timeline, clock, self.function)
+        is_away = np.isinf(sessions.gap) & (waited < self.horizon)
+        outcomes = outcomes._replace(
+            reward=outcomes.reward + self.still_away * is_away, settled=waited >= self.patience
+        )
+        table = ReturnTable(
+            timeline, outcomes, gamma=settings["gamma"], lookahead=max(settings["lookahead"], 1)
+        )
+        returns = table.at(np.arange(len(timeline)))
+        reward = returns.reward
+        if self.fitted.rule.name == "feedback":  # which is paid by event, so some is already past
+            past = np.nan_to_num(timeline.feedback).astype(np.float64)
+            past = past.cumsum() - past
+            reward = reward - past + past[sessions.first].repeat(sessions.length)
+        matured = returns.settled
+        return Earned(matured, reward * matured, returns.discount * matured, returns.next_row)

@@ -1,0 +1,141 @@
+"""The routes."""
+
+import logging
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import Body, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import AliasChoices, Field
+from pydantic_core import to_json
+
+from longgame.core.errors import InputError, StorageError
+from longgame.live.messages import (
+    ConflictError,
+    Decision,
+    Events,
+    FieldError,
+    ItemChanges,
+    Message,
+    RankRequest,
+    Reward,
+    Text,
+)
+from longgame.live.recommender import Live
+from longgame.model.model import load
+from longgame.serve.answers import Changed, Deleted, Ranked, Refusal, Serving, Stored
+from longgame.serve.batching import Batcher
+from longgame.serve.gate import Gate, refusal
+from longgame.serve.metrics import Metrics
+
+_REFUSALS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": Refusal, "description": "Bad input. Nothing has changed."},
+    503: {"model": Refusal, "description": "The store cannot be used. Send the request again."},
+}
+
+_log = logging.getLogger("longgame")
+
+
+class ModelChoice(Message):
+    """A run's folder on the server. Left out, the service's first is read again."""
+
+    path: Text | None = Field(None, validation_alias=AliasChoices("path", "run"))
+
+
+def create_app(live: Live, run: Path, token: str | None = None) -> FastAPI:
+    app = FastAPI(
+        title="Longgame",
+        version=version("longgame"),
+        responses=_REFUSALS,
+        docs_url=None,
+        redoc_url=None,
+        exception_handlers=dict.fromkeys(
+            [RequestValidationError, InputError, StorageError], _refuse
+        ),
+    )
+    metrics = Metrics(live)
+    app.add_middleware(Gate, token=token, metrics=metrics)
+    ranking: Batcher[RankRequest, Decision] = Batcher(partial(live._rank, paced=True))
+
+    @app.post("/rank", response_model=Ranked)
+    async def rank(request: RankRequest) -> Response:
+        """Decide what to show. The decision is stored before the answer is sent."""
+        decision = await ranking.ask(request)
+        items = [{"item": item, "probability": chance} for item, chance in decision.items]
+        return Response(
+            to_json(decision._asdict() | {"items": items}), media_type="application/json"
+        )
+
+    @app.post("/events")
+    def events(batch: Annotated[Events, Body()]) -> Stored:
+        """Record what users did. The batch is stored whole or not at all."""
+        metrics.events.inc(stored := live._store.add_events(batch))
+        return Stored(stored=stored, duplicates=len(batch) - stored)
+
+    @app.post("/reward")
+    def reward(reward: Reward) -> Stored:
+        """Add to the feedback on a decision."""
+        metrics.rewards.inc(
+            stored := int(live.add_reward(reward.id, reward.decision, reward.value))
+        )
+        return Stored(stored=stored, duplicates=1 - stored)
+
+    @app.put("/items")
+    def items(changes: ItemChanges) -> Changed:
+        """Add and retire items, with no refit."""
+        live.change_items(changes.add, changes.retire)
+        return Changed(added=len(changes.add), retired=len(changes.retire))
+
+    @app.delete("/users/{user:path}")
+    def delete_user(user: str) -> Deleted:
+        """Delete all that the store has of a user."""
+        live.delete_user(user)
+        return Deleted(deleted=user)
+
+    @app.put("/model")
+    def swap(choice: ModelChoice | None = None) -> Serving:
+        """Change to another model, without dropping a request."""
+        try:
+            model: Any = load(choice.path if choice and choice.path else run)
+        except (StorageError, OSError, RuntimeError) as error:
+            raise FieldError("path", str(error)) from error
+        live.swap(model)
+        return Serving(model=live.version)
+
+    @app.post("/model/rollback")
+    def roll_back() -> Serving:
+        """Return to the model that was serving before the last swap."""
+        live.roll_back()
+        return Serving(model=live.version)
+
+    @app.get("/health")
+    def health() -> Serving:
+        """200 while the store answers."""
+        try:
+            live._store.marks()
+        except StorageError as error:  # this route needs no token, so it names no host
+            raise StorageError("The store does not answer.") from error
+        return Serving(model=live.version)
+
+    @app.get("/metrics", response_class=Response)
+    def prometheus() -> Response:
+        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    return app
+
+
+async def _refuse(_: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        problem = error.errors()[0]
+        if problem["type"] == "json_invalid" or isinstance(problem.get("input"), bytes):
+            error = FieldError("body", "Send JSON, with the Content-Type application/json.")
+        else:
+            error = FieldError.of(problem)
+    if isinstance(error, StorageError):
+        _log.error("%s", error)
+        return refusal(503, str(error))
+    status = 409 if isinstance(error, ConflictError) else 422
+    return refusal(status, str(error), getattr(error, "field", None))
