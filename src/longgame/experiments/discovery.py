@@ -4,6 +4,8 @@ Users act in calendar order and the posterior learns once a day, as a service's 
 is left out, which changes no decision and makes a run several times cheaper.
 """
 
+import math
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal
 
@@ -27,17 +29,16 @@ from longgame.worlds.rollout import START, Recommender, Record, click_chaser, it
 Method = Literal["frozen", "held draw", "draw per request", "epsilon-greedy"]
 
 
-def best_items(world: World, count: int) -> np.ndarray:
-    """The most appealing of those that do no harm."""
-    items = world.items()
-    return np.argsort(np.where(items.bait, np.inf, -items.appeal))[:count]
+def unlogged_items(world: World, *, best_too: bool = True) -> np.ndarray:
+    """Some ordinary items, so that the unknown is not all good, and perhaps as many of the best.
 
-
-def unlogged_items(world: World, best: int = 40, others: int = 40) -> np.ndarray:
-    """The best items, and some of the rest, so that not everything unknown is good."""
-    hidden = best_items(world, best)
-    rest = np.setdiff1d(np.arange(world.n_items), hidden)
-    return np.append(hidden, np.random.default_rng(world.seed).choice(rest, others, replace=False))
+    The best are the most appealing of those that do no harm.
+    """
+    items, count = world.items(), world.n_items // 5
+    best = np.argsort(np.where(items.bait, np.inf, -items.appeal))[:count]
+    rest = np.setdiff1d(np.arange(world.n_items), best)
+    ordinary = np.random.default_rng(world.seed).choice(rest, count, replace=False)
+    return np.append(best, ordinary) if best_too else ordinary
 
 
 def never_showing(hidden: np.ndarray) -> Recommender:
@@ -65,27 +66,33 @@ def run_live(
     maturity = Maturity.of(fitted, None)
     account = _account(shelf, maturity, record, to_shelf, 0)
 
-    for day in range(1, int(world.days) + 1):
-        stragglers = n_users // 40 if day < world.days else 0  # they go on with the next day's
-        while len(users := _waiting(record.users, day)) > stragglers:
-            situations = _situations(shelf.fitted, record, users, to_shelf)
-            if explorer is None:
-                items = np.array(frozen_lists(shelf, situations, 1, None))[:, 0]
-            else:
-                draws = _draws(method, settings, record, users)
-                items = explorer.lists(situations, 1, draws, None)[:, 0]
-            if method == "epsilon-greedy":
-                items = _dithered(items, shelf, settings.exploration, random)
-            record.play(users, to_world[items], np.ones(len(users)))
-        if explorer is not None:
-            old, account = account, _account(shelf, maturity, record, to_shelf, day)
+    today = 0
+    for day, users in waves(record.users):
+        if explorer is not None and day > today:
+            old, account, today = account, _account(shelf, maturity, record, to_shelf, day), day
             revise(explorer.head, old, account)
             explorer.refresh()
+        situations = _situations(shelf.fitted, record, users, to_shelf)
+        if explorer is None:
+            items = np.array(frozen_lists(shelf, situations, 1, None))[:, 0]
+        else:
+            draws = _draws(method, settings, record, users)
+            items = explorer.lists(situations, 1, draws, None)[:, 0]
+        if method == "epsilon-greedy":
+            items = _dithered(items, shelf, settings.exploration, random)
+        record.play(users, to_world[items], np.ones(len(users)))
     return record
 
 
-def _waiting(users: Users, day: int) -> np.ndarray:
-    return users.active[users.clock[users.active] < day * DAY]
+def waves(users: Users) -> Iterator[tuple[int, np.ndarray]]:
+    """The day, and those who want an item. A day's last few go on among the next day's."""
+    last = math.ceil(users.world.days) - 1
+    for day in range(last + 1):
+        stragglers = len(users.clock) // 40 if day < last else 0
+        while (
+            len(waiting := users.active[users.clock[users.active] < (day + 1) * DAY]) > stragglers
+        ):
+            yield day, waiting
 
 
 def _draws(method: Method, settings: LiveSettings, record: Record, users: np.ndarray) -> np.ndarray:

@@ -74,10 +74,14 @@ def _on_the_events_clock(decisions: pl.DataFrame, events: pl.DataFrame) -> pl.Da
     """Hold each decision between its user's events either side, in case they use another clock."""
     if events.is_empty():
         return decisions
-    for name, strategy in (("before", "backward"), ("after", "forward")):
+    for name in ("before", "after"):
         nearest = events.select("position", "user", pl.col("time").alias(name))
         decisions = decisions.join_asof(
-            nearest, on="position", by="user", strategy=strategy, check_sortedness=False
+            nearest,
+            on="position",
+            by="user",
+            strategy="backward" if name == "before" else "forward",
+            check_sortedness=False,
         )
     answered = events.group_by("decision").agg(answered=pl.min("time"))
     first, last = events.select(first=pl.min("time"), last=pl.max("time")).row(0)

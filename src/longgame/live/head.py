@@ -148,8 +148,8 @@ class Head:
         self._return_sums += target.sum(), discount.sum(), weight.sum()
 
     def observe_uptake(self, item: np.ndarray, taken: np.ndarray, weight: int) -> None:
-        np.add.at(self._uptake, (item, 0), weight)
-        np.add.at(self._uptake, (item, 1), weight * taken)
+        np.add.at(self._uptake[:, 0], item, weight)
+        np.add.at(self._uptake[:, 1], item, weight * taken)
 
     @property
     def matured(self) -> int:

@@ -1,6 +1,6 @@
 """What callers send and get back, checked once for both Python and HTTP."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, NamedTuple, TypeVar
@@ -14,6 +14,7 @@ from pydantic import (
     TypeAdapter,
     ValidationError,
     WithJsonSchema,
+    WrapValidator,
     model_validator,
 )
 
@@ -76,10 +77,22 @@ def _microseconds(time: object) -> int:
     raise ValueError("Give Unix seconds or ISO 8601, between the years 1900 and 2200")
 
 
+def _one_complaint(value: object, validate: Callable[[object], T]) -> T:
+    try:
+        return validate(value)
+    except ValidationError:  # which has one for each type that was tried
+        raise ValueError("A feature is a finite number, a short text, true or false") from None
+
+
 Text = Annotated[str, Field(max_length=10_000, pattern=r"^[^\x00]*$")]
-Id = Annotated[str, Field(min_length=1, max_length=MOST_ID_CHARACTERS, pattern=r"^[^\x00]*$")]
+Id = Annotated[
+    str,
+    Field(min_length=1, max_length=MOST_ID_CHARACTERS, pattern=r"^[^\x00]*$"),
+    BeforeValidator(lambda id: str(id) if type(id) is int else id),
+]
 Number = Annotated[float, Field(ge=-1e15, le=1e15)]
-Features = Annotated[dict[Id, bool | int | float | Text | None], Field(max_length=MOST_FEATURES)]
+Feature = Annotated[bool | int | float | Text | None, WrapValidator(_one_complaint)]
+Features = Annotated[dict[Id, Feature], Field(max_length=MOST_FEATURES)]
 Time = Annotated[
     int,
     BeforeValidator(_microseconds),
@@ -96,14 +109,14 @@ Time = Annotated[
 
 
 class Message(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
 class RankRequest(Message):
     id: Id
     user: Id
-    k: int = Field(10, ge=1, le=MOST_K, strict=True)
-    candidates: list[Id] | None = Field(None, min_length=1, max_length=MOST_IN_A_BATCH)
+    k: int = Field(default=10, ge=1, le=MOST_K, strict=True)
+    candidates: list[Id] | None = Field(default=None, min_length=1, max_length=MOST_IN_A_BATCH)
     context: Features | None = None
     time: Time | None = None
 
@@ -139,7 +152,7 @@ class Item(Message):
 ItemOrId = Annotated[
     Item,
     BeforeValidator(
-        lambda entry: entry if isinstance(entry, dict) else {"item": entry},
+        lambda entry: entry if isinstance(entry, dict | Item) else {"item": entry},
         json_schema_input_type=Item | Id,
     ),
 ]

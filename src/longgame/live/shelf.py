@@ -12,6 +12,7 @@ import polars as pl
 
 from longgame.core.errors import InputError
 from longgame.logs.features import FeatureEncoder
+from longgame.model.catalogue import Catalogue
 from longgame.model.fitted import Fitted
 
 MOST_NEW_ITEMS = 200_000
@@ -66,7 +67,7 @@ class Shelf:
             vectors[list(described), -1 - encoder.size : -1] = list(described.values())
             self._restock(replace(catalogue, vectors=vectors))
 
-    def _restock(self, catalogue: Any) -> None:
+    def _restock(self, catalogue: Catalogue) -> None:
         self.fitted = replace(self.fitted, ranker=replace(self.fitted.ranker, catalogue=catalogue))
 
 

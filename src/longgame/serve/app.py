@@ -11,6 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import AliasChoices, Field
 from pydantic_core import to_json
+from starlette.convertors import PathConvertor, register_url_convertor
 
 from longgame.core.errors import InputError, StorageError
 from longgame.live.messages import (
@@ -37,6 +38,13 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
 }
 
 _log = logging.getLogger("longgame")
+
+
+class AnyText(PathConvertor):
+    regex = "(?s:.*)"  # an id may hold a line break, and its user must still be deletable
+
+
+register_url_convertor("any_text", AnyText())
 
 
 class ModelChoice(Message):
@@ -89,7 +97,7 @@ def create_app(live: Live, run: Path, token: str | None = None) -> FastAPI:
         live.change_items(changes.add, changes.retire)
         return Changed(added=len(changes.add), retired=len(changes.retire))
 
-    @app.delete("/users/{user:path}")
+    @app.delete("/users/{user:any_text}")
     def delete_user(user: str) -> Deleted:
         """Delete all that the store has of a user."""
         live.delete_user(user)

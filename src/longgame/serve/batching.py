@@ -6,7 +6,8 @@ from typing import Generic, TypeVar
 
 from longgame.core.errors import StorageError
 
-Question, Answer = TypeVar("Question"), TypeVar("Answer")
+Question = TypeVar("Question")
+Answer = TypeVar("Answer")
 
 _LARGEST_BATCH = 256
 _MOST_WAITING = 20_000

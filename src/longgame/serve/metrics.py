@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
+from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily, InfoMetricFamily, Metric
@@ -14,7 +15,7 @@ _SECONDS = 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5
 class Metrics:
     def __init__(self, live: Live) -> None:
         self._live, self.registry = live, CollectorRegistry()
-        own = {"namespace": "longgame", "registry": self.registry}
+        own: dict[str, Any] = {"namespace": "longgame", "registry": self.registry}
         requests = Counter("requests", "Requests answered.", ["route", "status"], **own)
         seconds = Histogram(
             "request_seconds", "Time to answer.", ["route"], buckets=_SECONDS, **own

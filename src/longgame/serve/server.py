@@ -15,6 +15,7 @@ from longgame.live.recommender import Live
 from longgame.serve.app import create_app
 
 _GRACE_SECONDS = 30
+_IDLE_SECONDS = 620  # beyond what proxies keep a connection for, or they race to close it
 
 
 def serve(
@@ -35,6 +36,7 @@ def serve(
             create_app(live, run, token or None),
             log_level="warning",
             access_log=False,
+            timeout_keep_alive=_IDLE_SECONDS,
             timeout_graceful_shutdown=_GRACE_SECONDS,
         )
         gc.freeze()  # or every full collection would walk JAX's objects while requests wait

@@ -1,0 +1,54 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+# The benchmarks' servers and fault checks run here too, at a smaller size.
+sys.path.append(str(Path(__file__).resolve().parents[2] / "benchmarks"))
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    import live_servers
+
+    if not live_servers.Postgres.programs():
+        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        stop("PostgreSQL is not installed (on Debian: apt install postgresql)")
+    with live_servers.postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def store(request, tmp_path):
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/store.db"
+    return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture
+def open_live(small_model):
+    from longgame.live import Live
+
+    opened = []
+
+    def open_one(*store, model=small_model, **settings):
+        opened.append(Live(model, *store, **settings))
+        return opened[-1]
+
+    yield open_one
+    for live in opened:
+        live.close()
+
+
+@pytest.fixture(scope="session")
+def other_model(small_model):
+    """A different model that costs no fit: the items' effects and popularity are reversed."""
+    from dataclasses import replace
+
+    ranker = small_model._fitted.ranker
+    old = ranker.catalogue
+    catalogue = replace(old, effect=-old.effect, popularity=old.popularity[::-1].copy())
+    return type(small_model)(
+        replace(small_model._fitted, ranker=replace(ranker, catalogue=catalogue))
+    )
