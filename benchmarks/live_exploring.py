@@ -17,8 +17,8 @@ from longgame.worlds.engagement import World
 from longgame.worlds.rollout import simulate
 
 DEFAULT = LiveSettings().exploration
-# Each method has the better of two rates, as tried in the world of seed 101.
-DISCOVERY = {"frozen": 0, "held draw": DEFAULT, "draw per request": 0.5, "epsilon-greedy": 0.05}
+# Each method has the best of three rates, as tried in the world of seed 101.
+DISCOVERY = {"frozen": 0, "held draw": DEFAULT, "draw per request": 0.5, "epsilon-greedy": 0.15}
 NOTHING = {"frozen": 0, "held draw": DEFAULT}
 
 

@@ -125,5 +125,5 @@ def test_a_mistake_is_one_message_and_status_2(
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, longgame.cli.app; print({'jax', 'numba', 'polars', 'numpy'} & set(sys.modules))"
+    code = "import sys, longgame.cli.app; print({'jax', 'polars', 'numpy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -41,7 +41,7 @@ def beliefs(live):
     states = np.random.default_rng(0).normal(size=(3, head.shelf.fitted.encoders.state.size))
     items = np.tile(head.shelf.meet([f"i{n:04d}" for n in range(22)] + ["new", "x"]), (3, 1))
     head.grow()
-    return head.values(states.astype("f4"), items, np.arange(3))
+    return head.values(states.astype("f4"), items, np.arange(3), 10)
 
 
 def test_no_exploration_is_the_frozen_model(open_live, small_model):
@@ -65,7 +65,7 @@ def test_before_any_evidence_the_later_value_is_the_frozen_critics(open_live, sm
     np.testing.assert_allclose(values, ranker.values(states, items), atol=1e-4)
     expected = ranker.policy.features(states, ranker.catalogue.vectors[items])
     np.testing.assert_allclose(features, expected, atol=1e-4)
-    drawn = head.values(states, items, np.zeros(40, np.int64)) - head.suits(states, items[0])
+    drawn = head.values(states, items, np.zeros(40, np.int64), 24) - head.suits(states, items[0])
     np.testing.assert_allclose(drawn, values, atol=1e-4)
 
 

@@ -93,12 +93,12 @@ def test_weak_logs_get_a_reason_and_no_number(model, second, change, reason):
 
 @pytest.mark.parametrize("propensity", [0.0, 1.5, float("inf"), -0.1])
 def test_impossible_propensities_are_refused(model, second, propensity):
-    with pytest.raises(lg.InputError, match="propensit"):
+    with pytest.raises(lg.InputError, match=r"propensit"):
         lg.evaluate(model, second.head(100).with_columns(propensity=propensity))
 
 
 def test_the_training_log_is_refused(model, log):
-    with pytest.raises(lg.InputError, match="repeats .* fitted on"):
+    with pytest.raises(lg.InputError, match=r"repeats .* fitted on"):
         lg.evaluate(model, log)
 
 

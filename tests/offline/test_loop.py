@@ -100,7 +100,7 @@ def test_the_sampled_likelihood_matches_the_full_softmax(n_items, tolerance):
     )
     query, batch = (
         random.normal(0, 0.4, (500, 7)),
-        Batch(*[None] * 8)._replace(action=items, period=period),
+        Batch(*[None] * 8, np.zeros((500, 0)))._replace(action=items, period=period),
     )
     keys = np.stack([item_keys(vectors, snapshot) for snapshot in popularity])
     exact = log_softmax(np.einsum("bk,bik->bi", query, keys[period]), axis=1)[np.arange(500), items]

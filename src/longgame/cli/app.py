@@ -1,6 +1,7 @@
 """The `longgame` program: finds the commands, and turns a user's mistake into status 2."""
 
 import importlib
+import io
 import pkgutil
 import sys
 
@@ -30,6 +31,8 @@ for _module in pkgutil.iter_modules(commands.__path__):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack some of a title's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="longgame")
     except LonggameError as error:

@@ -185,7 +185,8 @@ def item_chances(answer: Any, rows: int, n_items: int) -> np.ndarray:
     if array.shape != (rows, n_items):
         raise InputError(
             f"The policy must give an item index below {n_items}, or {n_items} probabilities, for "
-            f"each of {rows} rows. Its answer has shape {array.shape}, up to {array.max(initial=0):g}."
+            f"each of {rows} rows. Its answer has shape {array.shape}, "
+            f"up to {array.max(initial=0):g}."
         )
     if (array < 0).any() or not np.allclose(array.sum(axis=1), 1, atol=1e-3):
         raise InputError("The policy's probabilities must be at least 0, and sum to 1 in each row.")

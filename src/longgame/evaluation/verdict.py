@@ -16,9 +16,9 @@ from longgame.evaluation.steps import Comparison, Steps, effective_size
 FEWEST_USERS = 30
 _FEWEST_EFFECTIVE_DECISIONS = 100
 _MEAN_RATIO = 0.6, 1.7  # it is 1 where the log could have done all that the policy does
-# A first-order estimate errs in proportion to the change. This stretch is measured in simulators,
-# and cannot move an end of the interval across zero.
-_EXTRAPOLATION = 1.4
+# A linear model errs by a factor that grows with the change. The interval's ends are stretched by
+# this much, plus this much of the relative change, up to this. That never moves them across zero.
+_STRETCH = 1.25, 0.7, 2.5
 HOLDOUT = "A randomised holdout (longgame serve --holdout) would settle it."
 EVIDENCE_NOT_PROOF = (
     "This is evidence, not proof. If whatever chose the logged items knew something that the log "
@@ -129,7 +129,7 @@ def judge(steps: Steps) -> Judgement:
     notes = []
     if fits.is_first_order:
         main = estimates["combined"]
-        estimates["combined"] = replace(main, difference=_stretched(main.difference))
+        estimates["combined"] = replace(main, difference=_stretched(main))
         notes.append(
             "Episodes are too long for products of importance weights, so there is no SNIS "
             "estimate, and the doubly robust one corrects each decision separately."
@@ -163,8 +163,10 @@ def _obstacle(
     return None
 
 
-def _stretched(difference: Interval) -> Interval:
-    factors = _EXTRAPOLATION, 1 / _EXTRAPOLATION
+def _stretched(estimate: Estimate) -> Interval:
+    difference, (least, growth, most) = estimate.difference, _STRETCH
+    stretch = min(least + growth * abs(difference.estimate / (estimate.logged or 1e-12)), most)
+    factors = stretch, 1 / stretch
     low = min(difference.low * factor for factor in factors)
     return Interval(difference.estimate, low, max(difference.high * factor for factor in factors))
 

@@ -1,4 +1,4 @@
-"""The whole story in a world whose truth is known: write a log, fit on the file, run the policies."""
+"""The whole story in a known world: write a log, fit on the file, run the policies."""
 
 from collections.abc import Callable
 from dataclasses import replace

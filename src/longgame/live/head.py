@@ -96,7 +96,7 @@ class Head:
         """Give the shelf's latest items their priors."""
         fresh = slice(len(self._now), len(self.shelf))
         if logged := len(counts := self.shelf.logged[fresh]):
-            sd = np.where(counts == 0, self._new_sd, self._item_sd)
+            sd = np.where(self.shelf.is_unfamiliar[fresh], self._new_sd, self._item_sd)
             beyond_sample = self._unsampled if fresh.start == 0 else 0
             self._later.add_items((sd**-2 + beyond_sample / self._unit**2)[:, None] ** -0.5)
             own_sd = np.full((logged, 2 + self._taste_axes.shape[1]), _TASTE_SD)
@@ -164,9 +164,12 @@ class Head:
         uptake = (taken + _EXPECTED_TAKES) / (expected + _EXPECTED_TAKES)
         self._neglect = self._new_sd * np.log(np.minimum(uptake, 1))
 
-    def values(self, states: np.ndarray, items: np.ndarray, draws: np.ndarray) -> np.ndarray:
-        """Each request's values of its row of items, under its draw."""
+    def values(
+        self, states: np.ndarray, items: np.ndarray, draws: np.ndarray, proposed: int
+    ) -> np.ndarray:
+        """Each request's values of its row of items. The first `proposed` are the policy's own."""
         frozen, critic = self._critic(states, items)
+        frozen[:, proposed:] -= self._wishfulness(frozen, items[:, proposed:], proposed)
         x, own = self._shared(critic, items), _own(self._taste(states), True)
         own_noise = noise(draws, self.shelf.names[items], 1 + own.shape[1])
         shared_noise = noise(draws, np.full((len(draws), 1), _SHARED_NAME), 1 + x.shape[-1])[:, 0]
@@ -200,6 +203,14 @@ class Head:
         """The critic can only guess at a new item, so it starts one sd below the policy's pick."""
         values, features = values_and_features(self.shelf.fitted.ranker, states, items)
         return values + self._new_level * (self.shelf.logged[items] == 0), features
+
+    def _wishfulness(self, frozen: np.ndarray, outsiders: np.ndarray, proposed: int) -> np.ndarray:
+        """The critic overrates some items far from the log, so until tried they are capped."""
+        own, is_new = frozen[:, :proposed], self.shelf.logged[outsiders] == 0
+        middling = own.mean(axis=1, keepdims=True) - self._new_sd
+        cap = np.where(is_new, own.max(axis=1, keepdims=True), middling)
+        doubt = (self._later.item_sds(outsiders)[..., 0] / self._new_sd) ** 2
+        return np.maximum(frozen[:, proposed:] - cap, 0) * doubt
 
     def _lead_over_new(self, rows: np.ndarray) -> float:
         """How far the critic puts the policy's best candidate above an item it knows nothing of."""

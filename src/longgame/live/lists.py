@@ -45,7 +45,11 @@ class Explorer:
         room = self._room(states, scores, proposed.items, draws, among)
         items = np.hstack([proposed.items, room])
         is_open = (items >= 0) & (np.take_along_axis(scores, items, 1) > _OPEN)
-        values = np.where(is_open, self.head.values(states, items.clip(0), draws), -np.inf)
+        asked = np.where(is_open, items, items[:, :1])  # what cannot be shown must sway nothing
+        values = self.head.values(states, asked, draws, proposed.items.shape[1])
+        trials = np.where(is_open, values, -np.inf)[:, -_TRIALS:]
+        is_open[:, -_TRIALS:] &= np.arange(_TRIALS) == trials.argmax(axis=1)[:, None]  # one a list
+        values = np.where(is_open, values, -np.inf)
 
         # One place beyond none, since a model that departs nowhere has the most to learn.
         lead = min(k, items.shape[1] if ranker.departure >= PAGE else max(ranker.departure, 1))

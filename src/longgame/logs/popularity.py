@@ -32,7 +32,7 @@ def popularity_at(
         counts = (counts * fade + np.bincount(items[items < n_items], minlength=n_items)) * fade
         if (wanted := times == edge).any():
             floored = counts + _FLOOR[:, None]
-            # Against the popularity of a typical event, which does not depend on the catalogue's size.
+            # Against a typical event's item, which does not depend on the catalogue's size.
             typical = (counts * np.log(floored)).sum(1) / np.maximum(counts.sum(1), 1e-9)
             snapshots[wanted] = np.log(floored).T - typical
     return snapshots

@@ -1,7 +1,7 @@
 """The user's state at a request. Training and serving both get it from `StateEncoder`.
 
     slow   earlier sessions:  mean item, mean item by feedback, counts and gaps, user features
-    fast   this session:      latest items, mean item, mean item by feedback, counts, request features
+    fast   this session:      latest items, mean item, mean item by feedback, counts, context
 
 Events that share a time know nothing of each other. Only the latest events are read, so a state
 costs the same however long the history is.

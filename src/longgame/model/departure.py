@@ -1,6 +1,6 @@
 """Choosing, on the validation period, how the served list treats seen items and how far it departs.
 
-Only which items came next is used, never their rewards, so those rewards can still judge the result.
+Only which items came next is used, never their rewards, so those can still judge the result.
 """
 
 from dataclasses import dataclass, replace
@@ -8,16 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from longgame.logs.timeline import Timeline
 from longgame.model.prepare import Prepared
 from longgame.model.ranker import Ranker, Ranking, Repeats, led_by
 from longgame.model.scene import Situations, some_rows
 from longgame.model.scoring import best_columns
 from longgame.model.settings import PAGE, LogSettings
 
-_REPEAT_SHARE = 0.02  # below it, repeats are slips such as a changed rating
 _INSTANT_REPEAT_ODDS = 3.0
-_MARGIN = 1.5  # standard errors by which the floor must be cleared
+_MARGIN = 1.0  # standard errors by which the floor must be cleared
+_RESERVE = 0.25  # of the room under the floor, kept back because later periods differ
 _MOST_EVENTS, _MOST_SCORES = 12_000, 500_000_000
 
 
@@ -60,19 +59,17 @@ def as_logged(ranker: Ranker) -> Ranker:
 def calibrated(ranker: Ranker, prepared: Prepared, settings: LogSettings) -> Ranker:
     split = prepared.split
     trial = Trial.of(prepared, ranker, split.validation, max(split.test, split.validation + 1))
-    allowed = settings.repeats
-    if allowed is None:
-        allowed = repeat_share(prepared.training.timeline) >= _REPEAT_SHARE
     earlier, this_session = _repeat_odds(ranker, trial)
     instant = bool(this_session > np.log(_INSTANT_REPEAT_ODDS))
-    ranker = replace(ranker, repeats=Repeats(earlier, this_session, allowed, instant))
+    ranker = replace(ranker, repeats=Repeats(earlier, this_session, prepared.repeats, instant))
     if settings.departure is not None:
         return replace(ranker, departure=settings.departure)
 
     logged = as_logged(ranker).rank(trial.situations, PAGE)
     own = replace(ranker, departure=PAGE).rank(trial.situations, PAGE)
     users = np.unique(trial.user, return_inverse=True)[1]
-    floor = settings.hit_rate_floor * trial.hits(logged)
+    share = settings.hit_rate_floor and 1 - (1 - settings.hit_rate_floor) * (1 - _RESERVE)
+    floor = share * trial.hits(logged)
     for places in range(PAGE, 0, -1):
         served = led_by(Ranking(own.items[:, :places], own.scores[:, :places]), logged)
         surplus = np.bincount(users, trial.hits(served) - floor)
@@ -105,14 +102,6 @@ def hit_rates(ranker: Ranker, prepared: Prepared) -> HitRates:
         behaviour=float(trial.hits(as_logged(ranker).rank(trial.situations, PAGE)).mean()),
         recent_popularity=float((np.vstack(popular) == trial.item[:, None]).any(axis=1).mean()),
     )
-
-
-def repeat_share(timeline: Timeline) -> float:
-    """The share of events whose user had the same item at an earlier time."""
-    head = timeline.select(slice(2_000_000))
-    pairs = head.user.astype(np.int64) << 32 | head.item
-    _, first, pair = np.unique(pairs, return_index=True, return_inverse=True)
-    return float((head.time > head.time[first][pair]).mean())
 
 
 def _repeat_odds(ranker: Ranker, trial: Trial) -> tuple[float, float]:

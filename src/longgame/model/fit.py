@@ -56,7 +56,7 @@ def fit(
         prepared = prepare(events, checked.log, checked.training.gamma, tables, function)
         ranker = train_ranker(prepared, checked, checkpoints=folder, callback=callback)
         fitted = up_to_date(events, prepared, ranker, checked, tables)
-        # Judged as it stood at the end of training, so that it knows nothing of the held-out events.
+        # Judged as it stood at the end of training, when it knew nothing of the held-out events.
         period = held_out_period(events, prepared)
         findings = judge_period(replace(fitted, ranker=ranker), period, reward_function=function)
         report = {**findings.to_dict(), **fitted.report, "examples": example_users(fitted)}

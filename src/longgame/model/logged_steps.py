@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from longgame.evaluation.steps import Steps
+from longgame.evaluation.steps import Steps, accumulate
 from longgame.logs.rewards import HOUR, Outcomes, RewardRule
 from longgame.logs.state import StateEncoder
 from longgame.logs.timeline import Timeline
@@ -17,12 +17,13 @@ from longgame.model.scene import Situations
 from longgame.model.scoring import best_columns
 from longgame.model.settings import PAGE
 
-# The columns of `Steps.outcomes`. Those from RETURNED on mark a return within each of `curve_hours`.
+# The columns of `Steps.outcomes`. From RETURNED on, they mark a return within `curve_hours`.
 REWARD, SESSIONS, EVENTS, LOG_GAP, FEEDBACK, RATED, RETURNED = range(7)
-_SESSION_MEMORY = 0.6
+_SESSION_MEMORY = 0.8
+_EXPOSURE_DECAYS = 0.0, 0.5, 0.8  # for each session
 _TENURES = 32
 _MOST_EVENTS, _MOST_SCORES = 200_000, 1_000_000_000
-_CURVE_POINTS = 8
+_CURVE_POINTS = 7
 _RAKING_PRIOR = 5.0
 
 # Given timeline rows and their situations: the chance of each catalogue item, and the first page.
@@ -92,7 +93,9 @@ def logged_steps(
     discount = np.where(is_last, gamma * ~outcomes.left[session], 1.0)
     hours = rule.churn_horizon / HOUR * np.geomspace(1 / 64, 1, _CURVE_POINTS)
     table = _outcomes(timeline, rows, session, is_last, rule, outcomes, hours)
-    state = np.hstack([choices.state, _tenure(timeline, session)])
+    state = np.hstack(
+        [choices.state, _tenure(timeline, session), _exposure(timeline, rows, ranker)]
+    )
     taken = np.hstack([state, choices.taken])
     chosen = np.where(is_decision[:, None], np.hstack([state, choices.chosen]), taken)
     same_user = np.diff(timeline.user[rows], append=-1) == 0
@@ -194,6 +197,21 @@ def _tenure(timeline: Timeline, session: np.ndarray) -> np.ndarray:
     owner = timeline.user[timeline.sessions.first]
     number = session - np.searchsorted(owner, owner[session])
     return (number[:, None] == np.arange(1, _TENURES)).astype(np.float32)
+
+
+def _exposure(timeline: Timeline, rows: np.ndarray, ranker: Ranker) -> np.ndarray:
+    """Fading sums of the effects of a user's earlier items, which is how a late harm travels."""
+    own = np.flatnonzero(np.isin(timeline.user, timeline.user[rows], kind="table"))
+    effects = np.append(ranker.catalogue.vectors[:, -1], 0).astype(np.float64)
+    effect = effects[np.minimum(timeline.item[own], len(effects) - 1)][:, None]
+    same_user, same_session = (
+        np.diff(x[own], prepend=-1) == 0 for x in (timeline.user, timeline.session)
+    )
+    places = np.searchsorted(own, rows)
+    carries = (np.where(same_session, 1, decay * same_user) for decay in _EXPOSURE_DECAYS)
+    return np.hstack(
+        [(accumulate(effect, carry) - effect)[places] for carry in carries], dtype="f4"
+    )
 
 
 def _outcomes(

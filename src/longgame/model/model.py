@@ -202,7 +202,7 @@ class Model:
 
 
 def load(path: str | Path) -> Model | Policy:
-    """Open a run's folder, or a file that `Policy.save` wrote. Damage is named, and no code runs."""
+    """Open a run's folder, or a file from `Policy.save`. Damage is named, and no code runs."""
     place = Path(path).expanduser()
     if place.is_file() and place.name != MODEL:
         return load_policy(place)

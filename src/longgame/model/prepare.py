@@ -22,6 +22,7 @@ from longgame.model.scene import Encoders, Scene, some_rows
 from longgame.model.settings import LogSettings
 
 _FEWEST_TRAINING_EVENTS = 10
+_REPEAT_SHARE = 0.02  # below it, repeats are slips such as a changed rating
 _EFFECT_CHUNK = 100_000
 _MOST_EFFECT_EVENTS = 4_000_000
 _EFFECT_SPREAD = 0.4  # of the effect's coordinate, beside taste vectors of length 1
@@ -37,13 +38,14 @@ class SideTables(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    """Items are coded in order of becoming known, so an earlier catalogue is a prefix of a later."""
+    """Items are coded in order of becoming known, so each catalogue is a prefix of the next."""
 
     split: Split
     whole: Scene
     training: Scene
     rule: RewardRule
     returns: ReturnTable
+    repeats: bool  # whether users have items again
     item_ids: pl.Series
     known_from: np.ndarray  # by item code, rising
     taste_dims: int  # those learnt from the log, which lead the vectors
@@ -129,6 +131,9 @@ def prepare(
         training=Scene(training, encoders, user_features, context),
         rule=rule,
         returns=returns(settings.lookahead),
+        repeats=_repeat_share(training) >= _REPEAT_SHARE
+        if settings.repeats is None
+        else settings.repeats,
         item_ids=item_ids,
         known_from=known_from,
         taste_dims=taste.shape[1] if tables.item_vectors is None else 0,
@@ -170,6 +175,14 @@ def _check(
             "The reward is to be the feedback, but the log has no feedback column. Name one with "
             "--feedback-column (feedback_column= in Python)."
         )
+
+
+def _repeat_share(timeline: Timeline) -> float:
+    """The share of events whose user had the same item at an earlier time."""
+    head = timeline.select(slice(2_000_000))
+    pairs = head.user.astype(np.int64) << 32 | head.item
+    _, first, pair = np.unique(pairs, return_index=True, return_inverse=True)
+    return float((head.time > head.time[first][pair]).mean())
 
 
 def _features_of(table: pl.DataFrame | None) -> pl.DataFrame | None:

@@ -3,7 +3,7 @@
 The policy's own order is by its logits, with the best `candidates` then put in the critic's order.
 It fills the first `departure` places of a list, and the reconstructed behaviour fills the rest.
 A place costs at most about a tenth of the first page's hits, so the top of the list can serve the
-long term even where the log's own top ten is all bait. At a whole page, the policy fills every place.
+long term even where the log's own top ten is all bait. At a whole page, it fills every place.
 """
 
 from collections.abc import Iterator
@@ -96,7 +96,7 @@ class Ranker:
         return np.divide(chances, chances.sum(axis=1, keepdims=True), out=chances)
 
     def values(self, states: np.ndarray, items: np.ndarray) -> np.ndarray:
-        """The critic's values of some items for each state, in the reward's units, less a constant."""
+        """Each state's values of some items, in the reward's units, less a constant."""
         learnt = self.policy.value(states, self.catalogue.vectors[items])
         return learnt * self.policy.value_scale.unit + self.catalogue.effect[items]
 

@@ -38,7 +38,7 @@ _TRAINING_ON_LOGS = {
     "critic_weight_decay": 1.0,
     "actor_every": 1,
 }
-_RESACT_ON_LOGS = {"candidates": PAGE}
+_RESACT_ON_LOGS = {"candidates": PAGE, "residual_penalty": 0.3}
 _PAPER = {
     "paper_rewards": True,
     "discounting": "request",

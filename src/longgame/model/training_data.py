@@ -10,7 +10,8 @@ from longgame.offline.data import Batch, Shape, ValueScale, make_space
 
 POOL_ROWS = 131_072
 _CHUNKS_A_POOL = 2
-_PERIODS = 32
+_PERIODS, _LAG = 32, 3
+_BARRED = 24  # of the latest items, where users do not repeat them
 _MOST_POPULARITY_CELLS = 8_000_000
 
 
@@ -60,17 +61,22 @@ class LogData:
     def _draw(self, number: int) -> Batch:
         scene, timeline = self._prepared.training, self._prepared.training.timeline
         rows = np.arange(min(len(timeline), POOL_ROWS))
+        random = np.random.default_rng([self._seed, number])
         if len(timeline) > POOL_ROWS:
-            random = np.random.default_rng([self._seed, number])
             rows = np.sort(random.integers(len(timeline), size=POOL_ROWS))
         returns = self._prepared.returns.at(rows)
         following, places = np.unique(returns.next_row, return_inverse=True)
         discount = (returns.discount * returns.settled).astype(np.float32)
         period = np.searchsorted(self._period_starts, timeline.time[rows], side="right") - 1
+        # A served model's popularity ages until the next fit, so it trains on aged snapshots too.
+        period = np.maximum(period - random.integers(_LAG + 1, size=len(rows)), period.clip(max=1))
+        situations = scene.before(rows, self._vectors)
+        start, _, end, _ = situations.requests
+        latest = end[:, None] - 1 - np.arange(0 if self._prepared.repeats else _BARRED)
         feedback = timeline.feedback[rows]
         usual = self._prepared.usual_liking[timeline.item[rows]] * np.isfinite(feedback)
         return Batch(
-            state=scene.before(rows, self._vectors).states,
+            state=situations.states,
             action=timeline.item[rows],
             reward=self.value_scale.reward(returns.reward, discount) * returns.settled,
             next_state=scene.before(following, self._vectors).states[places],
@@ -78,4 +84,5 @@ class LogData:
             settled=returns.settled.astype(np.float32),
             period=period.astype(np.int32),
             response=scene.encoders.state.liking(feedback) - usual,
+            barred=np.where(latest >= start[:, None], timeline.item[np.maximum(latest, 0)], -1),
         )

@@ -60,8 +60,9 @@ class ArrayData:
 
         state, next_state = self.states.scale(data.state), self.states.scale(data.next_state)
         settled, period = np.ones(len(data), "f4"), np.zeros(len(data), "i4")
+        barred = np.empty((len(data), 0), "i4")
         self._steps = Batch(
-            state, action, reward, next_state, discount, settled, period, 0 * settled
+            state, action, reward, next_state, discount, settled, period, 0 * settled, barred
         )
         self.fingerprint = checksum("", {**self._steps._asdict(), "actions": raw})
 

@@ -1,5 +1,6 @@
 """A likelihood over the catalogue, made affordable by scoring a sample of it."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import jax
@@ -37,7 +38,7 @@ class Sample(NamedTuple):
         return cls(items, -jnp.log(NEGATIVES * jnp.maximum(chance, 1e-9)), False)
 
     def scores(self, query: Queries, period: jax.Array, space: Space) -> jax.Array:
-        """query · key, for each step and each sampled item, with the popularity of the step's time."""
+        """query · key, for each step and each sampled item, with the step's own popularity."""
         vectors, popularity = space.vectors[self.items], space.popularity[:, self.items]
         periods, _, kinds = popularity.shape
         # One product serves all periods: a step's popularity weights go in its own period's slot.
@@ -52,6 +53,11 @@ class Sample(NamedTuple):
         keys = item_keys(space.vectors[batch.action], space.popularity[batch.period, batch.action])
         own = (query * keys).sum(-1)
         others = self.scores(query, batch.period, space) + self.log_weight
+        if batch.barred.shape[1]:
+            is_barred = reduce(
+                jnp.logical_or, (each[:, None] == self.items for each in batch.barred.T)
+            )
+            others = jnp.where(is_barred & (self.items != batch.action[:, None]), -1e9, others)
         if self.complete:
             return own - jax.nn.logsumexp(others, -1)
         others = jnp.where(self.items == batch.action[:, None], -1e9, others)

@@ -28,6 +28,7 @@ class Batch(NamedTuple):
     settled: jax.Array  # 0 where the log ends before the reward is known; the action still counts
     period: jax.Array  # which of `Space.popularity`'s snapshots was current
     response: jax.Array  # standardised feedback less the item's usual; 0 where there is none
+    barred: jax.Array  # some items that could not have been chosen, padded with −1
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ class Policy:
         return [dict(row) for row in self._trained.curve]
 
     def act(self, states: ArrayLike) -> np.ndarray:
-        """An action for each state: a vector, or an item index. One state alone gives one action."""
+        """An action for each state: a vector, or an item index. One state gives one action."""
         array, size = finite_array("states", states), len(self._states.centre)
         single = array.ndim == 1 and size > 1
         batch = array[None] if single else array[:, None] if array.ndim == 1 else array

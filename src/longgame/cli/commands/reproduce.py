@@ -15,6 +15,7 @@ EXPERIMENTS = {
     "bridge-correlated": "longgame.experiments.bridge_correlated",
     "chain": "longgame.experiments.chain",
     "deep-sea": "longgame.experiments.deep_sea",
+    "resact": "longgame.experiments.resact",
 }
 _VERDICTS = {True: "met", False: "MISSED", None: ""}
 

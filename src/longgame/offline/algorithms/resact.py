@@ -32,6 +32,7 @@ from longgame.offline.residual import Residual
 class ResActSettings(TrainSettings):
     layer_norm: bool = True
     critic_learning_rate: float = Field(3e-3, gt=0)
+    critic_weight_decay: float = Field(0.05, ge=0)
     actor_every: int = Field(2, ge=1, le=10)
     vae: bool = True
     residual: bool = True
@@ -42,7 +43,7 @@ class ResActSettings(TrainSettings):
     response_model: bool = True
     kl_weight: float | None = Field(None, ge=0)  # by default, what suits the kind of action
     residual_bound: float | None = Field(2.0, gt=0)
-    residual_penalty: float = Field(0.3, ge=0)
+    residual_penalty: float = Field(0.5, ge=0)
     normalise_values: bool = True
     decoder_gradient: float = Field(0.0, ge=0)
     expressiveness: float = Field(0.05, ge=0)
