@@ -14,6 +14,7 @@ from longgame.core.errors import DivergenceError, StorageError
 from longgame.offline import compile_cache
 from longgame.offline.algorithm import Algorithm, Nets
 from longgame.offline.data import Batch, Dataset, ValueScale
+from longgame.offline.devices import on_every_device, on_one_device
 from longgame.offline.trees import from_arrays, to_arrays
 from longgame.offline.update import Learner, Schedule, new_learner, run_rounds
 
@@ -53,14 +54,15 @@ def run_training(
     program = replace(algorithm, settings=settings.model_copy(update=_NOT_COMPILED))
     drawn, saved_at = None, time.monotonic()
     # One name for both, so that an interrupt cannot fall between their updates.
-    done = learner, curve
+    done = on_every_device(learner), curve
+    space = on_every_device(data.space)
     try:
         for chunk in range(len(curve), math.ceil(rounds / chunk_rounds)):
             if (fresh := data.pool(chunk)) is not drawn:
-                drawn, pool = fresh, _padded(fresh)
+                drawn, pool = fresh, on_every_device(_padded(fresh))
             schedule = Schedule(np.uint32(settings.seed), np.int32(rounds), np.int32(len(fresh[0])))
             first, last = chunk * chunk_rounds, min((chunk + 1) * chunk_rounds, rounds)
-            learner, means = run_rounds(program, done[0], pool, data.space, schedule, first, last)
+            learner, means = run_rounds(program, done[0], pool, space, schedule, first, last)
             step = min(last * settings.actor_every, settings.steps)
             metrics = _checked(jax.device_get(means), learner.nets, data.value_scale, step)
             done = learner, [*done[1], {"step": step, **metrics}]
@@ -73,7 +75,7 @@ def run_training(
         if checkpoint:
             _save(checkpoint, run, *done)
         raise
-    return done[0].nets, done[1]
+    return on_one_device(done[0].nets), done[1]
 
 
 _NOT_COMPILED = {"seed": 0, "steps": 1, "gamma": 0.0}  # these reach the program as arrays
@@ -85,8 +87,7 @@ def _padded(pool: Batch) -> Batch:
     block = 2 ** max(rows.bit_length() - 2, 10)
     extra = -rows % block
     return jax.tree.map(
-        lambda column: jax.device_put(np.pad(column, [(0, extra)] + [(0, 0)] * (column.ndim - 1))),
-        pool,
+        lambda column: np.pad(column, [(0, extra)] + [(0, 0)] * (column.ndim - 1)), pool
     )
 
 

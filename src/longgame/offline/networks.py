@@ -7,6 +7,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.nn import relu
 
 from longgame.offline.data import Actions, Shape, States, Values
 
@@ -50,15 +51,13 @@ class MLP(eqx.Module):
 
 def joined(layer: Linear, parts: Sequence[jax.Array]) -> jax.Array:
     """`layer` on the parts laid end to end. A state shared by n candidates is multiplied once."""
+    if len({part.shape[:-1] for part in parts}) == 1:
+        return layer(jnp.concatenate(parts, -1))
     total, start = layer.bias, 0
     for part in parts:
         total = total + part @ layer.weight[start : start + part.shape[-1]]
         start += part.shape[-1]
     return total
-
-
-def relu(x: jax.Array) -> jax.Array:
-    return jax.nn.relu(x)
 
 
 def memories(shape: Shape, state: States) -> list[Actions]:
@@ -111,6 +110,12 @@ class Twins(eqx.Module):
 
     def __call__(self, state: States, action: Actions) -> jax.Array:
         return jnp.stack([self.first(state, action), self.second(state, action)])
+
+
+def best_of(candidates: Actions, values: Values) -> Actions:
+    """Each row's candidate of the highest value."""
+    is_best = values.argmax(-1)[:, None] == np.arange(values.shape[-1], dtype=np.int32)
+    return (candidates * is_best[..., None]).sum(1)
 
 
 def gaussian_sample(parameters: jax.Array, key: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -7,10 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax.nn import relu
 
 from longgame.offline.algorithm import settled_mean
 from longgame.offline.data import REWARD_CLASSES, Batch, Shape, Space, States
-from longgame.offline.networks import MLP, Linear, gaussian_sample, relu
+from longgame.offline.networks import MLP, Linear, gaussian_sample
 
 _SLOW_CODE = 16
 
@@ -62,6 +63,6 @@ class Residual(eqx.Module):
 
 
 def _columns(state: States, positions: tuple[int, ...]) -> jax.Array:
-    if positions[-1] - positions[0] + 1 == len(positions):
-        return state[..., positions[0] : positions[-1] + 1]
-    return jnp.take(state, np.array(positions), axis=-1)
+    """As slices, which are quicker than a gather and export to ONNX."""
+    runs = np.split(np.array(positions), np.flatnonzero(np.diff(positions) > 1) + 1)
+    return jnp.concatenate([state[..., int(run[0]) : int(run[-1]) + 1] for run in runs], -1)

@@ -10,8 +10,13 @@ import optax
 
 from longgame.offline.algorithm import Algorithm, Metrics, Nets
 from longgame.offline.data import Batch, Space
+from longgame.offline.devices import kept_whole, split_by_row
 
 _ADAM = optax.scale_by_adam()
+# Under JAX 0.10, Eigen multiplies these small matrices faster than the default, YNNPACK.
+_COMPILER_OPTIONS = (
+    {"xla_cpu_experimental_ynn_fusion_type": ""} if jax.__version_info__[:2] == (0, 10) else {}
+)
 
 
 class Learner(NamedTuple):
@@ -35,7 +40,7 @@ def new_learner(algorithm: Algorithm) -> Learner:
     return Learner(nets, nets, zeros)
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(jax.jit, static_argnums=0, compiler_options=_COMPILER_OPTIONS)
 def run_rounds(
     algorithm: Algorithm,
     learner: Learner,
@@ -58,7 +63,7 @@ def run_rounds(
 
     zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(one_round, learner, first)[1])
     learner, totals = jax.lax.fori_loop(first, last, advance, (learner, zeros))
-    return learner, jax.tree.map(lambda total: total / (last - first), totals)
+    return kept_whole(learner), jax.tree.map(lambda total: total / (last - first), totals)
 
 
 def _round(
@@ -80,28 +85,35 @@ def _round(
     actor_moments, critic_moments = moments
 
     def batch(rows: jax.Array) -> Batch:
+        rows = split_by_row(rows)
         return jax.tree.map(lambda column: column.at[rows].get(mode="promise_in_bounds"), pool)
 
-    def critic_step(carry: tuple[Any, Any], inputs: tuple[jax.Array, jax.Array]) -> Any:
-        (critic, moments), (rows, key) = carry, inputs
+    def critic_step(carry: tuple[Any, Any], steps: Batch, key: jax.Array) -> Any:
+        critic, moments = carry
         gradient, metrics = jax.grad(
-            lambda own: algorithm.critic_loss(Nets(actor, own), targets, batch(rows), space, key),
+            lambda own: algorithm.critic_loss(Nets(actor, own), targets, steps, space, key),
             has_aux=True,
         )(critic)
         rate, decay = pace * settings.critic_learning_rate, settings.critic_weight_decay
         return _descend(critic, gradient, moments, rate, decay), metrics
 
-    metrics: Metrics = {}
-    if critic is not None:
-        (critic, critic_moments), metrics = jax.lax.scan(
-            critic_step, (critic, critic_moments), (draws, critic_keys)
+    if critic is not None and settings.actor_every > 1:
+        (critic, critic_moments), _ = jax.lax.scan(
+            lambda carry, drawn: critic_step(carry, batch(drawn[0]), drawn[1]),
+            (critic, critic_moments),
+            (draws[:-1], critic_keys[:-1]),
         )
-        metrics = jax.tree.map(jnp.mean, metrics)
 
+    # The actor's step and the critic's last one start from the same weights and batch, so the
+    # compiler runs once any pass that they share.
+    steps, metrics = batch(draws[-1]), {}
     gradient, actor_metrics = jax.grad(
-        lambda actor: algorithm.actor_loss(Nets(actor, critic), batch(draws[-1]), space, actor_key),
+        lambda actor: algorithm.actor_loss(Nets(actor, critic), steps, space, actor_key),
         has_aux=True,
     )(actor)
+    if critic is not None:
+        carry, metrics = critic_step((critic, critic_moments), steps, critic_keys[-1])
+        critic, critic_moments = carry
     rate, decay = pace * settings.actor_learning_rate, settings.actor_weight_decay
     actor, actor_moments = _descend(actor, gradient, actor_moments, rate, decay)
 

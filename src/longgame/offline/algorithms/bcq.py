@@ -18,7 +18,7 @@ from pydantic import Field
 from longgame.offline.algorithm import Algorithm, Loss, Nets, TrainSettings, td_loss
 from longgame.offline.cvae import CVAE
 from longgame.offline.data import Actions, Batch, Space, States
-from longgame.offline.networks import MLP, Twins
+from longgame.offline.networks import MLP, Twins, best_of
 
 
 class BCQSettings(TrainSettings):
@@ -69,8 +69,7 @@ class BCQ(Algorithm[BCQSettings]):
     def act(self, nets: Nets, state: States, space: Space) -> Actions:
         latents = nets.actor.cvae.fixed_latents(self.settings.candidates)
         actions = self._candidates(nets.actor, state[:, None], latents, space)
-        best = nets.critic.first(state[:, None], actions).argmax(-1)
-        return actions[jnp.arange(len(actions)), best]
+        return best_of(actions, nets.critic.first(state[:, None], actions))
 
     def _candidates(self, actor: Actor, state: States, latents: jax.Array, space: Space) -> Actions:
         clip = self.settings.latent_clip

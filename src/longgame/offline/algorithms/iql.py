@@ -4,8 +4,8 @@
     critics  y = r + γ V(s′)
     actor    regression on the logged action, weighted by exp(β (Q − V)), capped
 
-Departures: the actor is a Gaussian's mean alone, since only that is used; and advantages are in
-units of the reward's spread, so that β suits any reward.
+Departures: the actor is a Gaussian's mean alone, since only that is used; and advantages come from
+the current Q and not its target, in units of the reward's spread, so that β suits any reward.
 """
 
 from dataclasses import dataclass

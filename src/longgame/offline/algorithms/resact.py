@@ -25,7 +25,7 @@ from pydantic import Field
 from longgame.offline.algorithm import Algorithm, Loss, Metrics, Nets, TrainSettings, td_loss
 from longgame.offline.cvae import CVAE
 from longgame.offline.data import Actions, Batch, Space, States, Values
-from longgame.offline.networks import Critic, Twins
+from longgame.offline.networks import Critic, Twins, best_of
 from longgame.offline.residual import Residual
 
 
@@ -127,8 +127,7 @@ class ResAct(Algorithm[ResActSettings]):
         count = self.settings.candidates if self.settings.vae else 1
         state = state[:, None]
         actions = self._policy(nets.actor, state, nets.actor.cvae.fixed_latents(count), space)
-        best = self.value(nets, state, actions, space).argmax(-1)
-        return actions[jnp.arange(len(actions)), best]
+        return best_of(actions, self.value(nets, state, actions, space))
 
     def value(self, nets: Nets, state: States, action: Actions, space: Space) -> Values:
         return consensus(self.settings, nets.critic(state, action))
