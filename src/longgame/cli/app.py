@@ -8,6 +8,7 @@ import sys
 import typer
 
 from longgame.cli import commands
+from longgame.cli.progress import stages_shown
 from longgame.core.errors import LonggameError
 
 app = typer.Typer(
@@ -34,7 +35,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack some of a title's letters
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="longgame")
+        with stages_shown():
+            app(prog_name="longgame")
     except LonggameError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

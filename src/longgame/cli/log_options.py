@@ -84,10 +84,10 @@ class LogOptions:
             given["feedback_values"] = dict(map(_word_and_value, self.feedback_values))
         return given
 
-    def read(self, source: str) -> "EventLog":
+    def read(self, source: str, ray: str | None = None) -> "EventLog":
         from longgame.logs.read import read_log
 
-        return read_log(source, **self.arguments())
+        return read_log(source, ray=ray, **self.arguments())
 
 
 def with_log_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,10 +1,13 @@
 """Progress on standard error: a bar on a terminal, and a few plain lines elsewhere."""
 
+import logging
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
+
+from longgame.core.stages import logger
 
 if TYPE_CHECKING:
     from longgame.offline.loop import Callback, Progress
@@ -14,6 +17,22 @@ _SECONDS_BETWEEN_LINES = 10
 
 def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def stages_shown() -> Iterator[None]:
+    handler = _Stages(logging.INFO)
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+
+
+class _Stages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(self.format(record))
 
 
 @contextmanager

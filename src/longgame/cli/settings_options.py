@@ -8,6 +8,8 @@ import typer
 
 from longgame.core.errors import InputError
 
+_ARGUMENTS = {"log", "out", "callback", "ray", "items", "users", "item_vectors"}
+
 SettingsFile = Annotated[
     Path | None,
     typer.Option("--settings", metavar="FILE", help="TOML, such as a run's settings.toml."),
@@ -20,6 +22,9 @@ Steps = Annotated[int | None, typer.Option(help="Training steps. [default: 3000]
 Seed = Annotated[int | None, typer.Option(help="The same seed gives the same model. [default: 0]")]
 Reward = Annotated[
     str | None, typer.Option(help="return, length, both or feedback. [default: both]")
+]
+RayAddress = Annotated[
+    str | None, typer.Option("--ray", metavar="ADDRESS", help="A Ray cluster to share the work.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
 
@@ -38,7 +43,7 @@ def gather(file: Path | None, assignments: list[str] | None, **flags: Any) -> di
             raise InputError(f"--set takes NAME=VALUE, such as gamma=0.8, not {assignment!r}.")
         settings[name.strip().replace("-", "_")] = _value(text.strip())
     settings |= {name: value for name, value in flags.items() if value is not None}
-    if reserved := {"log", "out", "callback", "items", "users", "item_vectors"} & set(settings):
+    if reserved := _ARGUMENTS & set(settings):
         raise InputError(f"{min(reserved)!r} is not a setting. docs/settings.md lists them.")
     return settings
 

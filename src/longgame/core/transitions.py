@@ -1,12 +1,14 @@
 """Logged decisions, for those who have states of their own."""
 
+import importlib
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from longgame.core.errors import InputError
+from longgame.core.errors import InputError, MissingExtraError
 
 
 class Transitions:
@@ -71,6 +73,22 @@ class Transitions:
     def __repr__(self) -> str:
         kind = "vector" if self.item_vectors is None else "item"
         return f"Transitions({len(self):,} steps, {self.state.shape[1]} state dims, {kind} actions)"
+
+    @staticmethod
+    def from_minari(dataset: Any, *, item_vectors: ArrayLike | None = None) -> "Transitions":
+        """From a Minari dataset, or the id of a local one. Discrete actions become items."""
+        return _minari().read(dataset, item_vectors)
+
+    def to_minari(self, dataset_id: str) -> Any:
+        """Write a new local Minari dataset, and return it. Rows that follow on make an episode."""
+        return _minari().write(self, dataset_id)
+
+
+def _minari() -> ModuleType:
+    try:
+        return importlib.import_module("longgame.core.minari_format")
+    except ModuleNotFoundError as error:
+        raise MissingExtraError("Minari", "minari") from error
 
 
 def step_discounts(data: Transitions, gamma: float) -> np.ndarray:

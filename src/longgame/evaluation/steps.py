@@ -20,9 +20,7 @@ class Steps:
     discount: np.ndarray
     start: np.ndarray
     continues: np.ndarray  # the next row is the next step of the same episode
-    memory: (
-        np.ndarray
-    )  # λ: how far what follows this step is credited to earlier ones; 1 within a session
+    memory: np.ndarray  # λ: how far later rewards reach back past this step; 1 within a session
     is_decision: np.ndarray
     ratio: np.ndarray  # π(a | s) / β(a | s), and 1 where no decision led to the step
     taken: np.ndarray  # features of the logged action

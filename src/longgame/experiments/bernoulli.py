@@ -1,10 +1,12 @@
 """Greedy against Thompson sampling on Bernoulli arms (Russo et al. 2018)."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from longgame.experiments.figures import Figure, at_most, matching, new_seed
+from longgame.experiments.figures import Figure, at_most, matching
+from longgame.experiments.runs import Runs, new_seed
 from longgame.explore import BetaBernoulli, Greedy, Thompson, plots
 
 RATES = np.array([0.7, 0.8, 0.9])
@@ -21,14 +23,18 @@ def regret(
     return (rates.max() - rates[chosen]).cumsum()
 
 
-def reproduce(out: Path, *, quick: bool, seed: int) -> list[Figure]:
-    rng = np.random.default_rng(seed)
+def bayesian_regret(arms: int, periods: int, rng: np.random.Generator) -> np.ndarray:
+    return regret(Thompson, rng.random(arms), periods, rng)
+
+
+def reproduce(out: Path, *, quick: bool, seed: int, ray: str | None = None) -> list[Figure]:
+    runs = Runs(seed, ray)
     greedy_runs, thompson_runs, prior_runs, periods = (
         (40, 200, 15, 2000) if quick else (400, 2000, 60, 10_000)
     )
     with plots.panels(out / "bernoulli.png", 2) as (fixed, bayesian):
-        greedy = np.array([regret(Greedy, RATES, 1000, rng) for _ in range(greedy_runs)])
-        thompson = np.array([regret(Thompson, RATES, 1000, rng) for _ in range(thompson_runs)])
+        greedy = np.array(runs.of(partial(regret, Greedy, RATES, 1000), greedy_runs))
+        thompson = np.array(runs.of(partial(regret, Thompson, RATES, 1000), thompson_runs))
         plots.draw_runs(fixed, thompson, "Thompson sampling")
         plots.draw_runs(fixed, greedy, "greedy")
         fixed.set(title="Arms that pay 0.7, 0.8 and 0.9", xlabel="period", ylabel="regret")
@@ -39,8 +45,8 @@ def reproduce(out: Path, *, quick: bool, seed: int) -> list[Figure]:
 
         t = np.arange(10, periods + 1)
         for arms in (3, 10, 30):
-            runs = [regret(Thompson, rng.random(arms), periods, rng) for _ in range(prior_runs)]
-            scaled = np.array(runs)[:, t - 1] / np.sqrt(arms * t * np.log(t))
+            regrets = runs.of(partial(bayesian_regret, arms, periods), prior_runs)
+            scaled = np.array(regrets)[:, t - 1] / np.sqrt(arms * t * np.log(t))
             mean = scaled.mean(axis=0)
             plots.draw_band(bayesian, t, mean, plots.standard_error(scaled), f"K = {arms}")
             change = scaled[:, -1] - scaled[:, t == periods // 10][:, 0]

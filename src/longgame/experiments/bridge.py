@@ -1,14 +1,16 @@
 """Online shortest paths on the binomial bridge (Russo et al. 2018)."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from longgame.experiments.figures import Figure, guide, matching, new_seed
+from longgame.experiments.figures import Figure, guide, matching
+from longgame.experiments.runs import Runs, new_seed
 from longgame.explore import Router, bridge_graph, plots
 from longgame.explore.beliefs.edges import EdgeBelief
-from longgame.explore.routes.simulation import commute
+from longgame.explore.routes.simulation import Commute, commute
 
 JOURNEYS = 500
 QUICK_SHARE = 10
@@ -33,23 +35,25 @@ CONTENDERS = [
 ]
 
 
-def reproduce(out: Path, *, quick: bool, seed: int) -> list[Figure]:
+def reproduce(out: Path, *, quick: bool, seed: int, ray: str | None = None) -> list[Figure]:
     world = Router(bridge_graph()).belief
-    return contest(out / "bridge.png", world, CONTENDERS, quick, seed)
+    return contest(out / "bridge.png", world, CONTENDERS, quick, Runs(seed, ray))
 
 
 def contest(
-    plot: Path, world: EdgeBelief, contenders: list[Contender], quick: bool, seed: int
+    plot: Path, world: EdgeBelief, contenders: list[Contender], quick: bool, runs: Runs
 ) -> list[Figure]:
-    rng, graph = np.random.default_rng(seed), bridge_graph()
+    graph = bridge_graph()
+
+    def one_commuter(settings: dict[str, Any], rng: np.random.Generator) -> Commute:
+        router = Router(graph, seed=new_seed(rng), **settings)
+        return commute(router, world, world.sample(rng), (0, len(graph) - 1), JOURNEYS, rng)
+
     figures = []
     with plots.panels(plot, 2) as (total, relative):
-        for name, settings, runs, reference, time_ratio in contenders:
-            commutes = []
-            for _ in range(runs // QUICK_SHARE if quick else runs):
-                router = Router(graph, seed=new_seed(rng), **settings)
-                ends = (0, len(graph) - 1)
-                commutes.append(commute(router, world, world.sample(rng), ends, JOURNEYS, rng))
+        for name, settings, count, reference, time_ratio in contenders:
+            count = count // QUICK_SHARE if quick else count
+            commutes = runs.of(partial(one_commuter, settings), count)
             regret = np.array([run.regret for run in commutes])
             best_time = np.mean([run.best_time for run in commutes])
             ratios = 1 + regret / (best_time * np.arange(1, JOURNEYS + 1))

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from longgame.experiments.bridge import Contender, contest
 from longgame.experiments.figures import Figure
+from longgame.experiments.runs import Runs
 from longgame.explore import Router, bridge_graph
 
 CONTENDERS = [
@@ -13,6 +14,6 @@ CONTENDERS = [
 ]
 
 
-def reproduce(out: Path, *, quick: bool, seed: int) -> list[Figure]:
+def reproduce(out: Path, *, quick: bool, seed: int, ray: str | None = None) -> list[Figure]:
     world = Router(bridge_graph(), groups="half").belief
-    return contest(out / "bridge-correlated.png", world, CONTENDERS, quick, seed)
+    return contest(out / "bridge-correlated.png", world, CONTENDERS, quick, Runs(seed, ray))

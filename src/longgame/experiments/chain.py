@@ -1,10 +1,12 @@
 """Why a draw must be held for a whole episode (Russo et al. 2018)."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from longgame.experiments.figures import Figure, at_most, matching, new_seed
+from longgame.experiments.figures import Figure, at_most, matching
+from longgame.experiments.runs import Runs, new_seed
 from longgame.explore import PSRL, plots, run
 from longgame.explore.episodes.loop import Episodes
 from longgame.worlds.chain import ChainEnv
@@ -18,13 +20,13 @@ def until_reward(size: int, resample: str, rng: np.random.Generator) -> Episodes
     return run(agent, env, 100 * 2**size, until=lambda paid: paid > 0)
 
 
-def reproduce(out: Path, *, quick: bool, seed: int) -> list[Figure]:
-    rng = np.random.default_rng(seed)
-    sizes, runs = ([2, 4, 6], 30) if quick else ([2, 4, 6, 8, 10], 80)
+def reproduce(out: Path, *, quick: bool, seed: int, ray: str | None = None) -> list[Figure]:
+    runs = Runs(seed, ray)
+    sizes, count = ([2, 4, 6], 30) if quick else ([2, 4, 6, 8, 10], 80)
     figures = []
     with plots.panels(out / "chain.png", 1) as (axes,):
         for resample in ("episode", "step"):
-            played = [[until_reward(size, resample, rng) for _ in range(runs)] for size in sizes]
+            played = [runs.of(partial(until_reward, size, resample), count) for size in sizes]
             steps = np.array([[one.lengths.sum() for one in row] for row in played]).T
             label = f"a draw every {resample}"
             plots.draw_band(

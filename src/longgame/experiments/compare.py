@@ -1,21 +1,28 @@
 """Several methods on one log. Half of the held-out users rank them; the others judge the winner."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from longgame.core.cluster import spread
 from longgame.core.errors import DivergenceError, InputError
+from longgame.core.stages import logger
 from longgame.evaluation.verdict import Evaluation
 from longgame.logs.event_log import EventLog
 from longgame.model.fitted import Fitted
 from longgame.model.judging import judge_period
-from longgame.model.learn import train_ranker, up_to_date
+from longgame.model.learn import ranker_of, train_on, up_to_date
 from longgame.model.logged_period import held_out_period
 from longgame.model.prepare import Prepared, SideTables, prepare
 from longgame.model.ranker import Ranker
-from longgame.model.settings import PAGE, FitSettings
+from longgame.model.room import require_room_to_fit
+from longgame.model.settings import PAGE, FitSettings, LogSettings
+from longgame.model.training_data import LogData
+from longgame.offline.algorithm import TrainSettings
+from longgame.offline.trained import Trained
 
 
 class Contender(NamedTuple):
@@ -45,36 +52,54 @@ class Standings:
 
 
 def contenders(
-    log: EventLog, entries: Mapping[str, FitSettings], announce: Callable[[str], None]
+    log: EventLog, entries: Mapping[str, FitSettings], ray: str | None = None
 ) -> Iterator[Contender]:
     """Train each entry. Those that read the log alike share its preparation and its behaviour."""
-    shared: dict[tuple, Prepared] = {}
-    behaviours: dict[tuple, Any] = {}
-    for label, settings in entries.items():
-        announce(label)
-        key = settings.log, settings.training.gamma
-        if key not in shared:
-            shared[key] = prepare(log, settings.log, settings.training.gamma, SideTables())
-        try:
-            ranker = train_ranker(shared[key], settings, behaviour=behaviours.get(key))
-        except DivergenceError as error:
-            yield Contender(label, None, None, shared[key], str(error))
+
+    @cache
+    def prepared_for(settings: LogSettings, gamma: float) -> Prepared:
+        return prepare(log, settings, gamma, SideTables(), ray=ray)
+
+    @cache
+    def behaviour_of(prepared: Prepared, settings: TrainSettings) -> Trained:
+        return train_on(LogData(prepared, settings.seed), "imitation", settings)
+
+    logs = {label: prepared_for(each.log, each.training.gamma) for label, each in entries.items()}
+    results = spread(ray, _trained_or_why_not, entries, entries, logs)
+    for (label, settings), policy in zip(entries.items(), results, strict=True):
+        logger.info("Trained %s", label)
+        if isinstance(policy, str):
+            yield Contender(label, None, None, logs[label], policy)
             continue
-        behaviours.setdefault(key, ranker.behaviour)
-        fitted = up_to_date(log, shared[key], ranker, settings, SideTables())
-        yield Contender(label, fitted, ranker, shared[key])
+        behaviour = policy
+        if not policy.algorithm.reconstructs_items:
+            behaviour = behaviour_of(logs[label], settings.for_behaviour())
+        ranker = ranker_of(policy, behaviour, logs[label], settings)
+        fitted = up_to_date(log, logs[label], ranker, settings, SideTables())
+        yield Contender(label, fitted, ranker, logs[label])
+
+
+def _trained_or_why_not(
+    label: str, entries: Mapping[str, FitSettings], logs: Mapping[str, Prepared]
+) -> Trained | str:
+    name, _, settings = entries[label]
+    try:
+        return train_on(LogData(logs[label], settings.seed), name, settings)
+    except DivergenceError as error:
+        return str(error)
 
 
 def compare(
     log: EventLog,
     methods: Sequence[str],
     settings: Mapping[str, Any],
-    announce: Callable[[str], None],
+    ray: str | None = None,
 ) -> Standings:
     """Each method's own first page is judged, so that all have about the same overlap."""
     if {"algorithm", "preset"} & set(settings):
         raise InputError("compare takes its methods from --algorithms, and has no preset.")
     checked = [FitSettings.of(name, None, settings | {"departure": PAGE}) for name in methods]
+    require_room_to_fit(log, checked[0].log, None)
     chooses = np.random.default_rng(0).permutation(len(log.user_ids)) % 2 == 0
 
     def judged(entry: Contender, half: np.ndarray) -> Evaluation:
@@ -86,7 +111,7 @@ def compare(
         return judge_period(fitted, period, gamma=gamma).evaluation
 
     gamma = max(each.training.gamma for each in checked)
-    entries = list(contenders(log, {each.algorithm: each for each in checked}, announce))
+    entries = list(contenders(log, {each.algorithm: each for each in checked}, ray))
     found = {entry.label: judged(entry, chooses) for entry in entries if entry.fitted}
     order = sorted(found, key=lambda name: -_estimate(found[name]))
     failures = {entry.label: entry.failure for entry in entries if entry.failure}

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from longgame import explore
-from longgame.experiments.figures import Figure, at_least, at_most, guide, new_seed
+from longgame.experiments.figures import Figure, at_least, at_most, guide
+from longgame.experiments.runs import Runs, new_seed
 from longgame.explore import plots
 from longgame.explore.episodes.agent import Agent
 from longgame.worlds.deep_sea import COST_OF_DESCENT, DeepSeaEnv
@@ -118,28 +119,25 @@ def treasure_at_defaults(rng: np.random.Generator) -> float:
     return float(np.mean(explore.run(agent, env, 2000).returns > 0.5))
 
 
-def reproduce(out: Path, *, quick: bool, seed: int) -> list[Figure]:
-    rng = np.random.default_rng(seed)
-    shares = np.array([treasure_at_defaults(rng) for _ in range(1 if quick else 5)])
+def reproduce(out: Path, *, quick: bool, seed: int, ray: str | None = None) -> list[Figure]:
+    runs = Runs(seed, ray)
+    shares = np.array(runs.of(treasure_at_defaults, 1 if quick else 5))
     figures = [
         at_least("tabular RLSVI's defaults, N = 30: treasure in 2,000 episodes", shares, 0.5)
     ]
     with plots.panels(out / "deep-sea.png", 2) as panels:
         for one in series(quick):
             times = np.array(
-                [
-                    [learning_time(one.make, size, rng) for size in one.sizes]
-                    for _ in range(one.runs)
-                ]
-            )
+                [runs.of(partial(learning_time, one.make, size), one.runs) for size in one.sizes]
+            ).T
             means = times.mean(axis=0)
             for axes in panels:
                 errors = plots.standard_error(times)
                 plots.draw_band(axes, one.sizes, means, errors, one.name, marker="o")
-            for size, runs in zip(one.sizes, times.T, strict=True):
+            for size, episodes in zip(one.sizes, times.T, strict=True):
                 reference = GUIDES.get((one.name, size), "")
                 if reference or size == one.sizes[-1]:
-                    figures.append(guide(f"{one.name}, N = {size}: episodes", runs, reference))
+                    figures.append(guide(f"{one.name}, N = {size}: episodes", episodes, reference))
             figures += growth(one, means) if one.growth else []
         for axes, scale, law in zip(panels, ("linear", "log"), ("b^N", "N^d"), strict=True):
             axes.set(title=f"Deep sea: a straight line is {law}", xlabel="N", xscale=scale)

@@ -45,7 +45,3 @@ def guide(name: str, runs: np.ndarray | float, reference: str = "") -> Figure:
 def _summary(runs: np.ndarray | float) -> tuple[float, float | None]:
     error = float(standard_error(np.asarray(runs))) if np.size(runs) > 1 else None
     return float(np.mean(runs)), error
-
-
-def new_seed(rng: np.random.Generator) -> int:
-    return int(rng.integers(2**63))

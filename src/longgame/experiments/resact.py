@@ -8,11 +8,14 @@ import copy
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from longgame.core.cluster import spread
+from longgame.core.stages import counted
 from longgame.experiments.compare import contenders
 from longgame.experiments.figures import Figure, guide
 from longgame.experiments.simulated import as_recommender, true_value, waiting_users
@@ -71,26 +74,23 @@ class Gain(NamedTuple):
     estimated: float = np.nan
 
 
-def reproduce(out: Path, *, quick: bool, seed: int) -> list[Figure]:
+def reproduce(out: Path, *, quick: bool, seed: int, ray: str | None = None) -> list[Figure]:
     size = QUICK if quick else FULL
-    found = [gain for run in range(size.seeds) for gain in one_seed(size, seed * size.seeds + run)]
-    return summarise(found, out)
+    runs = list(product(range(seed * size.seeds, (seed + 1) * size.seeds), size.rewards))
+    found = counted("Seeds and rewards", spread(ray, one_run, runs, size), len(runs))
+    return summarise([gain for run in found for gain in run], out)
 
 
-def one_seed(size: Size, seed: int) -> Iterator[Gain]:
-    shared = {"steps": size.steps, "seed": seed, "departure": PAGE}
-    for reward in size.rewards:
-        entries = {
-            name: FitSettings.of(name, None, shared | {"reward": reward}) for name in size.methods
-        }
-        for label in size.ablations if reward == "both" else ():
-            if label == _PAPER:  # its batches are 16 times as large
-                entries[label] = FitSettings.of(
-                    "resact", "paper", shared | {"steps": size.steps // 4}
-                )
-            else:
-                entries[label] = FitSettings.of("resact", None, shared | ABLATIONS[label])
-        yield from gains(entries, size, seed, sweep=reward == "both")
+def one_run(run: tuple[int, str], size: Size) -> list[Gain]:
+    seed, reward = run
+    shared = {"steps": size.steps, "seed": seed, "departure": PAGE, "reward": reward}
+    entries = {name: FitSettings.of(name, None, shared) for name in size.methods}
+    for label in size.ablations if reward == "both" else ():
+        if label == _PAPER:  # its batches are 16 times as large
+            entries[label] = FitSettings.of("resact", "paper", shared | {"steps": size.steps // 4})
+        else:
+            entries[label] = FitSettings.of("resact", None, shared | ABLATIONS[label])
+    return list(gains(entries, size, seed, sweep=reward == "both"))
 
 
 def gains(
@@ -101,7 +101,7 @@ def gains(
     log = read_log(simulate(world, click_chaser, size.logged_users, seed).frame())
     later = simulate(world, click_chaser, size.logged_users, seed + 1)
     second = read_log(later.frame(user_prefix="v"))
-    results = list(contenders(log, entries, lambda _: None))
+    results = list(contenders(log, entries))
     rule = results[0].prepared.rule
     waiting = waiting_users(world, click_chaser, rule, size.true_users, seed)
     logged = true_value(copy.deepcopy(waiting), click_chaser, rule, _GAMMA).mean()

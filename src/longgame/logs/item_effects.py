@@ -19,8 +19,26 @@ _EVIDENCE_NEEDED = 1.0  # standard errors taken off each measured variance
 class Evidence(NamedTuple):
     item: np.ndarray
     half: np.ndarray  # 0 or 1, by user
-    controls: np.ndarray
-    outcomes: np.ndarray  # (events, outcomes)
+    residuals: np.ndarray  # (events, outcomes): what the state does not predict
+
+
+class Controls(NamedTuple):
+    """A ridge regression of the outcomes on the state."""
+
+    coefficients: np.ndarray
+
+    @classmethod
+    def of(cls, states: np.ndarray, outcomes: np.ndarray) -> "Controls":
+        design = _with_constant(states)
+        gram = design.T @ design + _RIDGE * np.eye(design.shape[1])
+        return cls(np.linalg.solve(gram, design.T @ outcomes))
+
+    def residuals(self, states: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
+        return outcomes - _with_constant(states) @ self.coefficients
+
+
+def _with_constant(states: np.ndarray) -> np.ndarray:
+    return np.column_stack([states, np.full(len(states), 100.0)])  # large, so hardly shrunk
 
 
 class Effects(NamedTuple):
@@ -31,13 +49,9 @@ class Effects(NamedTuple):
 def item_effects(chunks: Iterable[Evidence], n_items: int, n_outcomes: int) -> Effects:
     counts = np.zeros(2 * n_items)
     sums = np.zeros((2 * n_items, n_outcomes))
-    squares, coefficients = np.zeros((n_outcomes,) * 2), None
-    for item, half, controls, outcomes in chunks:
-        design = np.column_stack([controls, np.full(len(item), 100.0)])
-        if coefficients is None:  # the first chunk is a fair sample, and ample for so few controls
-            gram = design.T @ design + _RIDGE * np.eye(design.shape[1])
-            coefficients = np.linalg.solve(gram, design.T @ outcomes)
-        residuals, cell = outcomes - design @ coefficients, half * n_items + item
+    squares = np.zeros((n_outcomes,) * 2)
+    for item, half, residuals in chunks:
+        cell = half * n_items + item
         counts += np.bincount(cell, minlength=len(counts))
         sums += np.column_stack([np.bincount(cell, column, len(counts)) for column in residuals.T])
         squares += residuals.T @ residuals

@@ -8,6 +8,7 @@ from numbers import Real
 import polars as pl
 
 from longgame.core.errors import InputError
+from longgame.core.stages import logger
 from longgame.logs.cells import read_cells
 from longgame.logs.decisions import with_decisions
 from longgame.logs.event_log import DEFAULT_SESSION_GAP_MINUTES, Columns, EventLog
@@ -20,7 +21,7 @@ from longgame.logs.numbers import as_feature, find_decimal_mark, unreadable
 from longgame.logs.remarks import remarks
 from longgame.logs.roles import GivenColumns
 from longgame.logs.room import require_room
-from longgame.logs.sessions import in_sessions
+from longgame.logs.sessions import in_sessions, in_sessions_by_user
 from longgame.logs.sources import Source
 from longgame.logs.times import TimeStyle, to_times
 
@@ -29,6 +30,7 @@ __all__ = ["read_log", "read_new_events"]
 # A few bad cells are slips, such as a totals row. More mean that the column is being misread.
 _SLIPS_ALLOWED = 2
 _SHARE_OF_SLIPS_ALLOWED = 0.1
+_ROWS_WORTH_A_WORD = 2_000_000
 
 
 def read_log(
@@ -49,6 +51,7 @@ def read_log(
     decimal_mark: str | None = None,
     feedback_values: Mapping[str, float] | None = None,
     decisions: Source | None = None,
+    ray: str | None = None,
 ) -> EventLog:
     """Read a file, folder, glob, list of files, or Polars or pandas frame of events.
 
@@ -59,6 +62,7 @@ def read_log(
     hours, days, excel and unix; `time_format` is a strftime format; `decimal_mark` is "." or ",";
     and `feedback_values` gives numbers for words, as in {"view": 1, "purchase": 5}.
     `decisions` is what `longgame dump --decisions` wrote; it adds the items that were passed over.
+    `ray` is the address of a Ray cluster that will sort and split the users' events.
     """
     if isinstance(source, EventLog):
         return source if decisions is None else with_decisions(source, decisions)
@@ -76,7 +80,9 @@ def read_log(
     )
     parts, notes = find_parts(source, given, encoding)
     columns = replace(parts[0].columns, decimal_mark=decimal_mark)
-    require_room(sum(part.table.rough_height for part in parts), columns)
+    require_room(rough_rows := sum(part.table.rough_height for part in parts), columns)
+    if rough_rows >= _ROWS_WORTH_A_WORD:
+        logger.info("Reading about %.0f million rows", rough_rows / 1e6)
     cells = read_cells(parts)
     rows = len(cells["user"])
     if rows == 0:
@@ -117,7 +123,10 @@ def read_log(
         values["session"], _ = encode_ids(cells.pop("session"))
     values |= {role: as_feature(column, columns.decimal_mark) for role, column in cells.items()}
 
-    events, merged = in_sessions(pl.DataFrame(values), session_gap_minutes)
+    if ray is None:
+        events, merged = in_sessions(pl.DataFrame(values), session_gap_minutes)
+    else:
+        events, merged = in_sessions_by_user(pl.DataFrame(values), session_gap_minutes, ray)
     if merged:
         notes.append(
             f"{merged:,} sessions overlap another of their user's, and were merged into it."

@@ -2,7 +2,25 @@
 
 import polars as pl
 
+from longgame.core.cluster import spread
 from longgame.logs.event_log import MICROSECONDS
+
+_EVENTS_A_PARTITION, _FEWEST_PARTITIONS = 2_000_000, 8
+
+
+def in_sessions_by_user(
+    events: pl.DataFrame, gap_minutes: float, ray: str
+) -> tuple[pl.DataFrame, int]:
+    """`in_sessions` on a cluster. Each task gets a range of users, so the parts join in order."""
+    count = max(events.height // _EVENTS_A_PARTITION, _FEWEST_PARTITIONS)
+    share = pl.col("user").cast(pl.Int64) * count // (pl.max("user") + 1)
+    parts = events.with_columns(part=share).partition_by("part", as_dict=True, include_key=False)
+    tasks = (parts.pop(key) for key in sorted(parts))
+    done, sessions, merged = [], 0, 0
+    for part, overlaps in spread(ray, in_sessions, tasks, gap_minutes):
+        done.append(part.with_columns(pl.col("session") + sessions))
+        sessions, merged = done[-1]["session"][-1] + 1, merged + overlaps
+    return pl.concat(done), merged
 
 
 def in_sessions(events: pl.DataFrame, gap_minutes: float) -> tuple[pl.DataFrame, int]:

@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from longgame.core.errors import InputError
+from longgame.core.stages import logger
 from longgame.logs.event_log import EventLog
 from longgame.logs.read import read_log
 from longgame.logs.rewards import RewardFunction
@@ -17,6 +18,7 @@ from longgame.model.learn import example_users, train_ranker, up_to_date
 from longgame.model.logged_period import held_out_period
 from longgame.model.model import Model
 from longgame.model.prepare import SideTables, prepare
+from longgame.model.room import require_room_to_fit
 from longgame.model.run_folder import claimed
 from longgame.model.settings import FitSettings
 from longgame.offline.loop import Callback
@@ -35,6 +37,7 @@ def fit(
     user_id_column: str | None = None,
     out: str | Path | None = None,
     callback: Callback | None = None,
+    ray: str | None = None,
     **settings: Any,
 ) -> Model:
     """Learn a policy for long-term engagement, and judge it on the end of the log.
@@ -43,18 +46,21 @@ def fit(
     sessions (events, minutes, feedback, hours_to_return, left) to a number for each. `items` and
     `users` are tables of an id, perhaps a title, and features; `item_vectors` is a table of an id
     and numbers, to use in place of learnt vectors. With `out`, the model is saved there, and the
-    same call continues an interrupted run. `settings` are `seed`, `steps`, `gamma` and the rest of
-    those in docs/settings.md.
+    same call continues an interrupted run. `ray` is the address of a Ray cluster to prepare the log
+    on. `settings` are `seed`, `steps`, `gamma` and the rest of those in docs/settings.md.
     """
     function = reward if callable(reward) else None
     checked = FitSettings.of(
         algorithm, preset, settings | {"reward": "custom" if function else reward}
     )
     with claimed(out) as folder:
-        events = read_log(log)
+        events = read_log(log, ray=ray)
+        require_room_to_fit(events, checked.log, folder)
         tables = read_tables(events, items, users, item_vectors, item_id_column, user_id_column)
-        prepared = prepare(events, checked.log, checked.training.gamma, tables, function)
+        logger.info("Working out rewards, item vectors and item effects")
+        prepared = prepare(events, checked.log, checked.training.gamma, tables, function, ray)
         ranker = train_ranker(prepared, checked, checkpoints=folder, callback=callback)
+        logger.info("Judging the policy on the held-out period")
         fitted = up_to_date(events, prepared, ranker, checked, tables)
         # Judged as it stood at the end of training, when it knew nothing of the held-out events.
         period = held_out_period(events, prepared)

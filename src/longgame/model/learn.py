@@ -11,6 +11,7 @@ from longgame.logs.event_log import MICROSECONDS, EventLog
 from longgame.logs.rewards import HOUR
 from longgame.logs.summary import summarise
 from longgame.model.departure import as_logged, calibrated, hit_rates
+from longgame.model.everyone import next_visits
 from longgame.model.fitted import Fitted
 from longgame.model.histories import Histories
 from longgame.model.prepare import Prepared, SideTables
@@ -30,24 +31,33 @@ def train_ranker(
     prepared: Prepared,
     settings: FitSettings,
     *,
-    behaviour: Trained | None = None,
     checkpoints: Path | None = None,
     callback: Callback | None = None,
 ) -> Ranker:
-    """The ranker as of the end of training. `behaviour` saves training one for the same log."""
+    """The ranker as of the end of training."""
     data = LogData(prepared, settings.training.seed)
+    first, second = (checkpoints and checkpoints / name for name in CHECKPOINTS)
+    policy = behaviour = train_on(data, settings.algorithm, settings.training, first, callback)
+    if not policy.algorithm.reconstructs_items:
+        behaviour = train_on(data, "imitation", settings.for_behaviour(), second, callback)
+    return ranker_of(policy, behaviour, prepared, settings)
 
-    def trained(name: str, own: TrainSettings, checkpoint: str) -> Trained:
-        method = build(name, own, data.shape)
-        path = None if checkpoints is None else checkpoints / checkpoint
-        nets, curve = run_training(method, data, checkpoint=path, callback=callback)
-        return Trained(name, method, nets, data.space, data.value_scale, curve).without_catalogue()
 
-    policy = trained(settings.algorithm, settings.training, CHECKPOINTS[0])
-    if policy.algorithm.reconstructs_items:
-        behaviour = policy
-    elif behaviour is None:
-        behaviour = trained("imitation", settings.for_behaviour(), CHECKPOINTS[1])
+def train_on(
+    data: LogData,
+    name: str,
+    settings: TrainSettings,
+    checkpoint: Path | None = None,
+    callback: Callback | None = None,
+) -> Trained:
+    method = build(name, settings, data.shape)
+    nets, curve = run_training(method, data, checkpoint=checkpoint, callback=callback)
+    return Trained(name, method, nets, data.space, data.value_scale, curve).without_catalogue()
+
+
+def ranker_of(
+    policy: Trained, behaviour: Trained, prepared: Prepared, settings: FitSettings
+) -> Ranker:
     catalogue = prepared.catalogue_at(prepared.split.validation)
     ranker = Ranker(policy, behaviour, catalogue, Repeats(), 0, policy.algorithm.candidates)
     return calibrated(ranker, prepared, settings.log)
@@ -98,8 +108,7 @@ def example_users(fitted: Fitted) -> list[dict[str, Any]]:
     by_size = np.argsort(np.diff(histories.bounds), kind="stable")
     users = np.unique(by_size[(np.array([0.4, 0.7, 0.9]) * len(by_size)).astype(int)])
     start, end = histories.bounds[users], histories.bounds[users + 1]
-    requests = histories.next_visit(histories.timeline, start, end)
-    situations = fitted.situations(histories.timeline, requests, histories.user_features[users])
+    situations = next_visits(fitted, users)
     before, after = (each.rank(situations, _LISTED).items for each in (as_logged(ranker), ranker))
 
     def named(items: np.ndarray) -> list[str]:

@@ -18,6 +18,7 @@ from longgame.logs.ids import to_id, to_ids
 from longgame.logs.new_events import read_new_events
 from longgame.logs.sources import Source
 from longgame.logs.times import TimeStyle, to_times
+from longgame.model.everyone import everyones_lists
 from longgame.model.fitted import Fitted
 from longgame.model.histories import NewEvents
 from longgame.model.ranker import Ranker
@@ -25,8 +26,6 @@ from longgame.model.run_folder import MODEL, claimed
 from longgame.model.saving import read_model, write_model
 from longgame.model.scene import Situations
 from longgame.offline.policy import Policy, load_policy
-
-_USERS_AT_ONCE = 16_384
 
 
 @dataclass(frozen=True)
@@ -101,29 +100,18 @@ class Model:
         named = [(ids[position], score) for position, score in pairs if position >= 0]
         return [Recommendation(item, score, titles.get(item)) for item, score in named]
 
-    def recommend_all(self, k: int = 10, *, exclude: Iterable[str] | None = None) -> pl.DataFrame:
-        """Every known user's list for their next visit: user, rank, item, score, and any title."""
+    def recommend_all(
+        self, k: int = 10, *, exclude: Iterable[str] | None = None, ray: str | None = None
+    ) -> pl.DataFrame:
+        """Every known user's list for their next visit: user, rank, item, score, and any title.
+
+        A very large catalogue is searched through an index, which finds nearly all of the exact
+        lists. `ray` is the address of a Ray cluster to share the users among.
+        """
         _check_k(k)
-        fitted, histories, frames = self._fitted, self._fitted.histories, []
-        catalogue = fitted.ranker.catalogue
-        without = catalogue.find([] if exclude is None else self._item_ids("exclude", exclude))
-        for first in range(0, len(histories.user_ids), _USERS_AT_ONCE):
-            users = np.arange(first, min(first + _USERS_AT_ONCE, len(histories.user_ids)))
-            bounds = histories.bounds[users], histories.bounds[users + 1]
-            requests = histories.next_visit(histories.timeline, *bounds)
-            situations = fitted.situations(
-                histories.timeline, requests, histories.user_features[users]
-            )
-            items, scores = fitted.ranker.rank(situations, k, without=without[without >= 0])
-            row, place = np.nonzero(items >= 0)
-            columns = {
-                "user": histories.user_ids.gather(users[row]),
-                "rank": place.astype(np.int32) + 1,
-                "item": catalogue.ids.gather(items[row, place]),
-                "score": scores[row, place],
-            }
-            frames.append(pl.DataFrame(columns))
-        return with_titles(pl.concat(frames), fitted.titles)
+        excluded = [] if exclude is None else self._item_ids("exclude", exclude)
+        without = self._fitted.ranker.catalogue.find(excluded)
+        return everyones_lists(self._fitted, k, without[without >= 0], ray)
 
     def save(self, path: str | Path) -> None:
         """Write the model and its report to a folder that is new, empty, or an earlier run's."""
@@ -132,9 +120,8 @@ class Model:
             self._write(folder)
 
     def _write(self, folder: Path) -> None:
-        from longgame.report.page import (
-            render,
-        )  # Matplotlib is slow to import, and serving needs none
+        # Matplotlib is slow to import, and serving needs none of it.
+        from longgame.report.page import render
 
         settings = {name: value for name, value in self.settings.items() if value is not None}
         texts = {
@@ -223,12 +210,6 @@ def feature_row(
         raise InputError(f"The model has no {role} feature {unknown[0]!r}. {has}")
     cells = {name: [str(value)] for name, value in values.items() if value is not None}
     return pl.DataFrame(cells) if cells else None
-
-
-def with_titles(frame: pl.DataFrame, titles: Mapping[str, str]) -> pl.DataFrame:
-    if not titles:
-        return frame
-    return frame.with_columns(title=pl.col("item").replace_strict(titles, default=None))
 
 
 def _check_k(k: int) -> None:

@@ -1,6 +1,5 @@
 """Everything that training needs from a log, worked out from the training period alone."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,21 +9,19 @@ import polars as pl
 from longgame.core.errors import InputError
 from longgame.logs.event_log import EventLog
 from longgame.logs.features import FeatureEncoder
-from longgame.logs.item_effects import Effects, Evidence, item_effects
 from longgame.logs.popularity import popularity_at
 from longgame.logs.returns import ReturnTable
-from longgame.logs.rewards import HOUR, Outcomes, RewardFunction, RewardRule
+from longgame.logs.rewards import HOUR, RewardFunction, RewardRule
 from longgame.logs.state import StateEncoder
 from longgame.logs.taste_vectors import placed_vectors, taste_vectors
 from longgame.logs.timeline import Split, Timeline
 from longgame.model.catalogue import Catalogue
-from longgame.model.scene import Encoders, Scene, some_rows
+from longgame.model.effects import measure_effects
+from longgame.model.scene import Encoders, Scene
 from longgame.model.settings import LogSettings
 
 _FEWEST_TRAINING_EVENTS = 10
 _REPEAT_SHARE = 0.02  # below it, repeats are slips such as a changed rating
-_EFFECT_CHUNK = 100_000
-_MOST_EFFECT_EVENTS = 4_000_000
 _EFFECT_SPREAD = 0.4  # of the effect's coordinate, beside taste vectors of length 1
 
 
@@ -77,6 +74,7 @@ def prepare(
     gamma: float,
     tables: SideTables,
     reward_function: RewardFunction | None = None,
+    ray: str | None = None,
 ) -> Prepared:
     timeline = Timeline.of(log)
     split = Split.of(timeline.time, settings.held_out)
@@ -144,7 +142,10 @@ def prepare(
     )
     if not settings.item_effects:
         return prepared
-    means, noise = _effects(prepared, outcomes, [returns(2), returns(max(settings.lookahead, 1))])
+    horizons = [returns(2), prepared.returns if settings.lookahead else returns(1)]
+    means, noise = measure_effects(
+        prepared.training, vectors, horizons, outcomes.settled, rule.churn_horizon, ray
+    )
     effect, liking_value = means[:, -1].copy(), float(noise[0, -1] / max(noise[0, 0], 1e-3))
     spread = float(effect[training.item].std())
     vectors[:, -1] = _EFFECT_SPREAD * (effect / (spread or 1)).clip(-4, 4)
@@ -224,33 +225,3 @@ def _given_vectors(table: pl.DataFrame, ids: pl.Series) -> np.ndarray:
     values /= np.sqrt((values**2).sum(axis=1).mean()) or 1
     rows = ids.to_frame("id").join(table.with_row_index("#"), "id", "left", maintain_order="left")
     return np.vstack([values, np.zeros_like(values[:1])])[rows["#"].fill_null(len(values))]
-
-
-def _effects(prepared: Prepared, outcomes: Outcomes, tables: list[ReturnTable]) -> Effects:
-    """The first outcome is the feedback and the last the return; the rest lend their precision."""
-    scene, timeline = prepared.training, prepared.training.timeline
-    rows = np.flatnonzero(np.repeat(outcomes.settled, timeline.sessions.length))
-    rows = some_rows(rows, _MOST_EFFECT_EVENTS)
-    n_chunks = -(-len(rows) // _EFFECT_CHUNK)
-    first = tables[-1].at(rows[::n_chunks])
-    usual_value = first.reward.mean() / max(1 - first.discount.mean(), 1e-3)
-    log_gap = np.log(timeline.sessions.gap.clip(1, prepared.rule.churn_horizon))
-
-    def chunks() -> Iterator[Evidence]:
-        for part in (rows[start::n_chunks] for start in range(n_chunks)):
-            session = timeline.session_of(part)
-            returns = [table.at(part) for table in tables]
-            columns = [
-                scene.encoders.state.liking(timeline.feedback[part]),
-                log_gap[session],
-                np.log1p(timeline.sessions.last[session] - part),
-                returns[0].own_session,
-                *(each.reward + each.discount * usual_value for each in returns),
-            ]
-            states = scene.before(part, prepared.vectors).states
-            # Not the code's parity: codes shift when users join in the held-out period.
-            half = np.searchsorted(users, timeline.user[part]) % 2
-            yield Evidence(timeline.item[part], half, states, np.column_stack(columns))
-
-    users = np.unique(timeline.user[timeline.sessions.first])
-    return item_effects(chunks(), len(prepared.item_ids), 4 + len(tables))

@@ -14,12 +14,13 @@ import numpy as np
 
 from longgame.logs.state import read_only
 from longgame.model.catalogue import Catalogue
+from longgame.model.index import SPARE, ItemIndex
 from longgame.model.scene import Situations
-from longgame.model.scoring import best_columns, mark_seen, shift_seen
+from longgame.model.scoring import best_columns, best_shortlisted, mark_seen, shift_seen
 from longgame.model.settings import PAGE
 from longgame.offline.trained import Trained
 
-_SCORES_AT_ONCE = 2_000_000
+_SCORES_AT_ONCE = 4_000_000
 _LAST = -1e4  # puts an item behind all others without removing it
 
 
@@ -56,6 +57,7 @@ class Ranker:
     repeats: Repeats
     departure: int
     candidates: int
+    index: ItemIndex | None = None
 
     def rank(
         self,
@@ -72,9 +74,16 @@ class Ranker:
         )
 
     def batches(self, situations: Situations) -> Iterator[Situations]:
-        size = next((n for n in (1024, 256) if n * len(self.catalogue) <= 2 * _SCORES_AT_ONCE), 32)
+        width = len(self.catalogue) if self.index is None else 0
+        size = next((n for n in (1024, 256) if n * width <= _SCORES_AT_ONCE), 32)
         for start in range(0, max(len(situations.states), 1), size):
             yield situations.select(slice(start, start + size))
+
+    def queries(self, states: np.ndarray) -> np.ndarray:
+        """All that ranking these states could multiply the items' keys by."""
+        own, shift = self.policy.propose(states)
+        logged = np.asarray(self.behaviour.propose(states).behaviour)
+        return np.vstack([shift if own is None else own + shift, logged])
 
     def scores(self, situations: Situations, query: np.ndarray, seen: np.ndarray) -> np.ndarray:
         scores = query @ self.catalogue.keys
@@ -103,17 +112,10 @@ class Ranker:
     def _rank(
         self, situations: Situations, k: int, among: np.ndarray | None, without: np.ndarray | None
     ) -> Ranking:
-        seen = self.repeats.served(keep_all=among is not None)
-
         def best(query: Any, count: int) -> Ranking:
-            scores = self.scores(situations, query, seen)
-            if without is not None:
-                scores[:, without] = -np.inf
-            if among is not None:
-                scores = np.ascontiguousarray(scores[:, among])
-            columns = best_columns(scores, min(count, scores.shape[1]))
-            scores = scores[np.arange(len(scores))[:, None], columns].astype(np.float64)
-            return Ranking(columns if among is None else among[columns], scores)
+            if self.index is not None and among is None:
+                return self._search(self.index, situations, query, count, without)
+            return self._exact(situations, query, count, among, without)
 
         own, shift = self.policy.propose(situations.states)
         lead = k if self.departure >= PAGE else min(k, self.departure)
@@ -128,6 +130,45 @@ class Ranker:
                 own = self.behaviour.propose(situations.states).behaviour
             ranking = led_by(ranking, best(own, k)) if lead else best(own, k)
         return Ranking(np.where(np.isfinite(ranking.scores), ranking.items, -1), ranking.scores)
+
+    def _exact(
+        self,
+        situations: Situations,
+        query: np.ndarray,
+        count: int,
+        among: np.ndarray | None,
+        without: np.ndarray | None,
+    ) -> Ranking:
+        scores = self.scores(situations, query, self.repeats.served(keep_all=among is not None))
+        if without is not None:
+            scores[:, without] = -np.inf
+        if among is not None:
+            scores = np.ascontiguousarray(scores[:, among])
+        columns = best_columns(scores, min(count, scores.shape[1]))
+        scores = scores[np.arange(len(scores))[:, None], columns].astype(np.float64)
+        return Ranking(columns if among is None else among[columns], scores)
+
+    def _search(
+        self,
+        index: ItemIndex,
+        situations: Situations,
+        query: np.ndarray,
+        count: int,
+        without: np.ndarray | None,
+    ) -> Ranking:
+        shortlists, keys = index.shortlist(query, count + SPARE), self.catalogue.keys
+        rules = self.repeats.served(False), np.empty(0, np.int32) if without is None else without
+        items, scores = best_shortlisted(
+            shortlists, query, keys, *_pasts(situations), *rules, count
+        )
+        # Where seen and excluded items use up the shortlist, better ones may lie beyond it.
+        edge = (query * keys[:, shortlists[:, -1]].T).sum(axis=1)
+        short = np.flatnonzero((scores[:, -1] < edge) | (shortlists[:, -1] < 0))
+        for rows in (short[start : start + 32] for start in range(0, len(short), 32)):
+            items[rows], scores[rows] = self._exact(
+                situations.select(rows), query[rows], count, None, without
+            )
+        return Ranking(items, scores)
 
     def _select(self, states: np.ndarray, items: np.ndarray, scores: np.ndarray) -> None:
         """Reorder in place by value. The scores become values, lifted to stay above the rest's."""

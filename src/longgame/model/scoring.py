@@ -36,6 +36,51 @@ def shift_seen(
                 scores[request, item[row]] += shifts[SEEN_EARLIER + (row >= openings[request])]
 
 
+@njit(cache=True)
+def best_shortlisted(
+    shortlists: np.ndarray,
+    queries: np.ndarray,
+    keys: np.ndarray,
+    item: np.ndarray,
+    starts: np.ndarray,
+    openings: np.ndarray,
+    ends: np.ndarray,
+    shifts: np.ndarray,
+    without: np.ndarray,
+    count: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The best items and scores among each request's shortlist and its past, which is shifted."""
+    items = np.zeros((len(queries), count), np.int64)
+    scores = np.full((len(queries), count), -np.inf)
+    last_met = np.full(keys.shape[1], -1, np.int32)
+    last_met[without] = len(queries)
+    for request in range(len(queries)):
+        past = ends[request] - starts[request]
+        for place in range(past + shortlists.shape[1]):
+            row = ends[request] - 1 - place
+            one = item[row] if place < past else shortlists[request, place - past]
+            if not 0 <= one < len(last_met) or last_met[one] >= request:
+                continue
+            last_met[one] = request
+            score = shifts[SEEN_EARLIER + (row >= openings[request])] if place < past else 0.0
+            if score > -np.inf:
+                for dim in range(len(keys)):
+                    score += queries[request, dim] * keys[dim, one]
+                _insert(items[request], scores[request], one, score)
+    return items, scores
+
+
+@njit(cache=True)
+def _insert(items: np.ndarray, scores: np.ndarray, item: int, score: float) -> None:
+    place = len(items)
+    while place > 0 and scores[place - 1] < score:
+        place -= 1
+        if place + 1 < len(items):
+            items[place + 1], scores[place + 1] = items[place], scores[place]
+    if place < len(items):
+        items[place], scores[place] = item, score
+
+
 def best_columns(scores: np.ndarray, count: int) -> np.ndarray:
     """Each row's `count` best columns, best first; of equal scores, the leftmost."""
     if count > 128:

@@ -81,7 +81,8 @@ class Algorithm(ABC, Generic[OwnSettings]):
     def propose(self, nets: Nets, state: States, space: Space) -> Proposal:
         """Score items by nearness to the action: a·v − ‖v‖²/2 is −‖a − v‖²/2 plus a constant."""
         action = self.act(nets, state, space)
-        rest = jnp.zeros((*action.shape[:-1], self.shape.popularities + 1)).at[..., -1].set(1)
+        rest = np.float32([0] * self.shape.popularities + [1])
+        rest = jnp.broadcast_to(rest, (*action.shape[:-1], len(rest)))
         return Proposal(None, jnp.concatenate([action, rest], -1))
 
     def value(self, nets: Nets, state: States, action: Actions, space: Space) -> Values:

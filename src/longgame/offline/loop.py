@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 
 import jax
@@ -11,6 +12,7 @@ import numpy as np
 
 from longgame.core.archive import Archive, read_archive, write_archive
 from longgame.core.errors import DivergenceError, StorageError
+from longgame.core.room import require_memory
 from longgame.offline import compile_cache
 from longgame.offline.algorithm import Algorithm, Nets
 from longgame.offline.data import Batch, Dataset, ValueScale
@@ -50,6 +52,7 @@ def run_training(
     rounds = math.ceil(settings.steps / settings.actor_every)
     chunk_rounds = CHUNK_STEPS // settings.actor_every
     run = f"{algorithm!r} on {data.fingerprint}"
+    _require_room(algorithm)
     learner, curve = _resume(checkpoint, run, new_learner(algorithm))
     program = replace(algorithm, settings=settings.model_copy(update=_NOT_COMPILED))
     drawn, saved_at = None, time.monotonic()
@@ -79,6 +82,15 @@ def run_training(
 
 
 _NOT_COMPILED = {"seed": 0, "steps": 1, "gamma": 0.0}  # these reach the program as arrays
+
+
+def _require_room(algorithm: Algorithm) -> None:
+    """One network's weights, with their targets, moments and gradients, and its activations."""
+    settings = algorithm.settings
+    sizes = algorithm.shape.state, *settings.hidden
+    weights = sum(inputs * outputs for inputs, outputs in pairwise(sizes))
+    needed = 4 * (9 * weights + 2 * settings.batch_size * sum(sizes))
+    require_memory(needed, "Training", "Lower hidden or batch_size.")
 
 
 def _padded(pool: Batch) -> Batch:

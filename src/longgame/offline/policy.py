@@ -2,19 +2,24 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from longgame.core.archive import Archive, read_archive, write_archive
-from longgame.core.errors import InputError
+from longgame.core.atomic import replacing
+from longgame.core.errors import InputError, MissingExtraError
 from longgame.core.transitions import Transitions, finite_array
 from longgame.offline.algorithms import build, method_name, method_settings
 from longgame.offline.arrays import ArrayData, Scaler
 from longgame.offline.catalogue import item_keys
 from longgame.offline.loop import Callback, Curve, run_training
 from longgame.offline.trained import Trained
+
+if TYPE_CHECKING:
+    import gymnasium
+    import polars as pl
 
 POLICY_VERSION = 1
 _SCORES_AT_ONCE = 4_000_000
@@ -54,6 +59,24 @@ class Policy:
             actions = self._actions.restore(self._trained.act(scaled))
             actions = actions[:, 0] if self._scalar_actions else actions
         return actions[0] if single else actions
+
+    def run(
+        self, env: "gymnasium.Env", episodes: int = 10, *, seed: int = 0, max_steps: int = 100_000
+    ) -> "pl.DataFrame":
+        """Play in a Gymnasium environment. One row an episode: return, steps and terminated."""
+        from longgame.offline.rollout import play
+
+        return play(self.act, env, episodes, seed, max_steps)
+
+    def to_onnx(self, path: str | Path) -> None:
+        """Write `act` as an ONNX model, with the input "states" and the output "actions"."""
+        try:
+            from longgame.offline.onnx_policy import policy_model
+        except ModuleNotFoundError as error:
+            raise MissingExtraError("to_onnx", "onnx") from error
+        model = policy_model(self._trained, self._states, self._actions, self._scalar_actions)
+        with replacing(Path(path)) as scratch:
+            scratch.write_bytes(model.SerializeToString())
 
     def _scores(self, states: np.ndarray) -> np.ndarray:
         behaviour, shift = self._trained.propose(states)

@@ -4,10 +4,10 @@ import typer
 
 from longgame.cli.log_options import LogArgument, LogOptions, with_log_options
 from longgame.cli.output import print_json, print_table
-from longgame.cli.progress import say
 from longgame.cli.settings_options import (
     AsJson,
     Assignments,
+    RayAddress,
     Reward,
     Seed,
     SettingsFile,
@@ -29,6 +29,7 @@ def command(
     reward: Reward = None,
     settings: SettingsFile = None,
     assignments: Assignments = None,
+    ray: RayAddress = None,
     as_json: AsJson = False,
 ) -> None:
     """Train several methods, rank them on some held-out users, and judge the best on the rest."""
@@ -40,9 +41,9 @@ def command(
     names = (
         list(METHODS) if algorithms == "all" else [each.strip() for each in algorithms.split(",")]
     )
-    events = options.read(log)
+    events = options.read(log, ray)
     say_what_was_read(events)
-    standings = compare(events, names, chosen, lambda name: say(f"Training {name}")).to_dict()
+    standings = compare(events, names, chosen, ray).to_dict()
     if as_json:
         print_json(standings)
         return

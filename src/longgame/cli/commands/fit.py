@@ -9,6 +9,7 @@ from longgame.cli.progress import say, training_progress
 from longgame.cli.settings_options import (
     AsJson,
     Assignments,
+    RayAddress,
     Reward,
     Seed,
     SettingsFile,
@@ -48,6 +49,7 @@ def command(
     user_id_column: Annotated[str | None, typer.Option(help="The user table's id.")] = None,
     settings: SettingsFile = None,
     assignments: Assignments = None,
+    ray: RayAddress = None,
     as_json: AsJson = False,
 ) -> None:
     """Learn a long-term policy from a log, judge it, and save it. Run it again to resume."""
@@ -67,13 +69,13 @@ def command(
         churn_days=churn_days,
     )
     refuse_others(out)
-    events = options.read(log)
+    events = options.read(log, ray)
     say_what_was_read(events)
     id_columns = item_id_column, user_id_column
     tables = read_tables(events, items, users, item_vectors, *id_columns, options.encoding)
     try:
         with training_progress() as progress:
-            model = fit(events, out=out, callback=progress, **tables._asdict(), **chosen)
+            model = fit(events, out=out, callback=progress, ray=ray, **tables._asdict(), **chosen)
     except KeyboardInterrupt:
         say("Stopped. The same command continues from the last checkpoint.")
         raise

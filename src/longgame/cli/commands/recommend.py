@@ -6,7 +6,7 @@ import typer
 
 from longgame.cli.output import print_json, print_table
 from longgame.cli.progress import say
-from longgame.cli.settings_options import AsJson
+from longgame.cli.settings_options import AsJson, RayAddress
 from longgame.core.errors import InputError
 
 
@@ -33,6 +33,7 @@ def command(
         Path | None, typer.Option(metavar="FILE", help="CSV, Parquet or JSON Lines, for --all.")
     ] = None,
     encoding: Annotated[str, typer.Option(help="That of the text files.")] = "utf-8",
+    ray: RayAddress = None,
     as_json: AsJson = False,
 ) -> None:
     """List the best items for one user, or write every user's to a file."""
@@ -40,6 +41,8 @@ def command(
         raise InputError("Give either --user ID, or --all with --out FILE.")
     if everyone and (new_events or candidates or context):
         raise InputError("--new-events, --candidates and --context go with --user, not --all.")
+    if ray and not everyone:
+        raise InputError("--ray goes with --all.")
 
     from longgame.logs.side_tables import read_side_table
     from longgame.logs.tables import read_table
@@ -71,7 +74,7 @@ def command(
     if user is None:
         assert out is not None
         check_table_path(out)
-        lists = model.recommend_all(k, exclude=listed(exclude))
+        lists = model.recommend_all(k, exclude=listed(exclude), ray=ray)
         write_table(lists, out)
         say(f"Wrote lists for {lists['user'].n_unique():,} users to {out}.")
         return

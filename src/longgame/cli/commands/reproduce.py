@@ -6,9 +6,10 @@ from typing import Annotated
 import typer
 
 from longgame.cli.output import print_json, print_table
+from longgame.cli.settings_options import AsJson, RayAddress
 from longgame.core.errors import InputError
 
-# Each module has reproduce(out, *, quick, seed), which draws OUT/NAME.png and returns its Figures.
+# Each module's `reproduce` draws OUT/NAME.png and returns its Figures.
 EXPERIMENTS = {
     "bernoulli": "longgame.experiments.bernoulli",
     "bridge": "longgame.experiments.bridge",
@@ -25,7 +26,8 @@ def command(
     quick: Annotated[bool, typer.Option("--quick", help="Fewer runs, so wider errors.")] = False,
     out: Annotated[Path, typer.Option(help="Folder for the plot and table.")] = Path("reproduced"),
     seed: Annotated[int, typer.Option(min=0, help="Decides every random draw.")] = 0,
-    json: Annotated[bool, typer.Option("--json", help="Print JSON alone.")] = False,
+    ray: RayAddress = None,
+    as_json: AsJson = False,
 ) -> None:
     """Rerun a paper's experiment, and set the results beside the reference figures."""
     if name not in EXPERIMENTS:
@@ -39,11 +41,12 @@ def command(
         out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"Cannot make the folder {out}: {error.strerror}.") from error
-    figures = importlib.import_module(EXPERIMENTS[name]).reproduce(out, quick=quick, seed=seed)
+    experiment = importlib.import_module(EXPERIMENTS[name])
+    figures = experiment.reproduce(out, quick=quick, seed=seed, ray=ray)
     records = [dataclasses.asdict(figure) for figure in figures]
     plot, table = out / f"{name}.png", out / f"{name}.csv"
     write_table(pl.DataFrame(records), table)
-    if json:
+    if as_json:
         print_json({"name": name, "figures": records, "plot": str(plot), "table": str(table)})
         return
     rows = []
