@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import longgame as lg
-from longgame.logs.item_effects import Evidence, item_effects
+from longgame.logs.item_effects import Controls, Evidence, item_effects
 from longgame.logs.popularity import popularity_at
 from longgame.logs.returns import ReturnTable
 from longgame.logs.rewards import HOUR, RewardRule
@@ -120,7 +120,8 @@ def test_item_effects_are_calibrated_and_borrow_from_a_precise_outcome(spread):
     control = random.normal(size=len(item))
     noise = random.normal(size=(len(item), 2)) * [0.5, 5]
     outcomes = truth[item, None] * [-1, 1] + 3 * control[:, None] + noise
-    evidence = Evidence(item, random.integers(2, size=len(item)), control[:, None], outcomes)
+    residuals = Controls.of(control[:, None], outcomes).residuals(control[:, None], outcomes)
+    evidence = Evidence(item, random.integers(2, size=len(item)), residuals)
     found = item_effects([evidence], 400, 2).means[:, 1]
     raw_error = 5 / np.sqrt(200)
     assert np.sqrt(np.mean((found - truth) ** 2)) < raw_error / 5

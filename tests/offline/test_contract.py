@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+import onnxruntime
 import pytest
 
 import longgame as lg
@@ -63,6 +64,17 @@ def test_acting_is_a_function_of_the_state_and_survives_saving(case, tmp_path):
     policy.save(tmp_path / "policy")
     np.testing.assert_array_equal(lg.load(tmp_path / "policy").act(states), policy.act(states))
     np.testing.assert_array_equal(policy.act(states[::-1])[::-1], policy.act(states))
+
+
+def test_onnx_runtime_gives_the_same_actions(case, tmp_path):
+    _, kind, policy = case
+    policy.to_onnx(tmp_path / "policy.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "policy.onnx")
+    for states in np.split(problem(kind).state[:201], [1]):
+        (actions,), expected = session.run(["actions"], {"states": states}), policy.act(states)
+        assert actions.shape == expected.shape
+        # Two candidates of all but equal value may swap places.
+        assert np.isclose(actions, expected, rtol=1e-5).mean() >= 0.99
 
 
 def test_the_seed_decides_the_result(case):

@@ -59,7 +59,7 @@ def _knock(address: str) -> None:
     host, _, port = address.rpartition("/")[2].rpartition(":")
     if host:
         socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-    elif address not in ("auto", "local"):
+    elif address != "auto":
         raise ValueError("it has no port")
 
 

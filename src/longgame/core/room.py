@@ -1,4 +1,4 @@
-"""Refusing a job that cannot fit, before it starts. Callers give figures that err on the low side."""
+"""Refusing a job that cannot fit, before it starts. Callers' figures err on the low side."""
 
 import shutil
 from pathlib import Path

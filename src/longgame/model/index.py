@@ -1,4 +1,4 @@
-"""Shortlisting a very large catalogue with Faiss: items in clusters, of which a few are searched."""
+"""Shortlisting a very large catalogue with Faiss: a few clusters of items are searched."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -1,4 +1,4 @@
-"""JAX functions of a batch, as ONNX nodes. It knows the few operations that our networks act with."""
+"""JAX functions of a batch, as ONNX nodes. Only the operations that acting uses are known."""
 
 from collections.abc import Callable, Sequence
 from itertools import count
@@ -10,6 +10,7 @@ from jax.extend.core import Jaxpr, Literal
 from onnx import ModelProto, checker, helper, numpy_helper
 
 _OPSET, _IR_VERSION = 18, 8
+_ROWS = 999_999_937  # stands for any number; with a symbolic size, JAX would slice by gathering
 _SAME = {
     "add": "Add",
     "copy": "Identity",
@@ -43,9 +44,8 @@ class Graph:
 
     def call(self, function: Callable, *inputs: tuple[str, Sequence[int]]) -> str:
         """Apply `function` to float inputs, each a name and its shape after the rows."""
-        (rows,) = jax.export.symbolic_shape("rows")
         traced = jax.make_jaxpr(function)(
-            *(jax.ShapeDtypeStruct((rows, *shape), np.float32) for _, shape in inputs)
+            *(jax.ShapeDtypeStruct((_ROWS, *shape), np.float32) for _, shape in inputs)
         )
         return self._inline(traced.jaxpr, traced.consts, [name for name, _ in inputs])[0]
 
@@ -88,13 +88,11 @@ class Graph:
 
     def _translate(self, step: Any, x: str, *more: str) -> str:
         node, given, result = self.node, step.params, step.outvars[0].aval
+        last_with_first = ((result.ndim - 1,), (0,)), ((), ())
         match step.primitive.name:
             case name if name in _SAME:
                 return node(_SAME[name], x, *more)
-            case "dot_general" if given["dimension_numbers"] == (
-                ((result.ndim - 1,), (0,)),
-                ((), ()),
-            ):
+            case "dot_general" if given["dimension_numbers"] == last_with_first:
                 return node("MatMul", x, *more)
             case "square":
                 return node("Mul", x, x)
@@ -125,7 +123,7 @@ class Graph:
         raise NotImplementedError(f"{step} has no translation to ONNX.")
 
     def _sizes(self, sizes: Sequence[Any]) -> str:
-        parts = [self._rows if str(size) == "rows" else _axes([int(size)]) for size in sizes]
+        parts = [self._rows if size == _ROWS else _axes([int(size)]) for size in sizes]
         return self.node("Concat", *parts, axis=0)
 
 

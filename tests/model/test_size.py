@@ -1,0 +1,64 @@
+"""What changes with size: the index, and the refusal of jobs that cannot fit."""
+
+import shutil
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import polars as pl
+import pytest
+
+import longgame as lg
+from longgame.model import everyone
+from longgame.model.catalogue import Catalogue
+from longgame.model.index import ItemIndex
+from longgame.model.ranker import Repeats
+
+
+@pytest.fixture(scope="module")
+def large(small_model):
+    """The small model, with 500 variants of each item."""
+    fitted, random = small_model._fitted, np.random.default_rng(0)
+    few = fitted.ranker.catalogue.select(np.tile(np.arange(60), 500))
+    vectors = few.vectors + random.normal(0, 0.03, few.vectors.shape).astype("f4")
+    ids = pl.Series(np.arange(len(few))).cast(pl.String)
+    catalogue = Catalogue(ids, vectors, few.effect, few.popularity)
+    return replace(fitted, ranker=replace(fitted.ranker, catalogue=catalogue))
+
+
+@pytest.mark.parametrize("repeats", [Repeats(allowed=False), Repeats(earlier=4.0)])
+@pytest.mark.parametrize("excluded", [0, 29_000])
+def test_the_index_finds_the_exact_lists(large, monkeypatch, repeats, excluded):
+    model = lg.Model(replace(large, ranker=replace(large.ranker, repeats=repeats)))
+    exclude = [str(item) for item in range(30_000 - excluded, 30_000)]
+    exact, searches, shortlist = model.recommend_all(exclude=exclude), [], ItemIndex.shortlist
+    monkeypatch.setattr(everyone, "INDEXED_ITEMS", 0)
+    monkeypatch.setattr(everyone, "INDEXED_USERS", 0)
+    monkeypatch.setattr(
+        ItemIndex, "shortlist", lambda *a: searches.append(len(a[1])) or shortlist(*a)
+    )
+    found = model.recommend_all(exclude=exclude)
+    assert searches[-1] == 300
+    assert found.height == exact.height and not found["item"].is_in(exclude).any()
+    assert found.join(exact, ["user", "item"]).height >= 0.95 * exact.height
+
+
+def test_a_fit_too_large_for_memory_or_disk_is_refused(small_log, small_run, tmp_path, monkeypatch):
+    log, run = lg.read_log(small_log), shutil.copytree(small_run, tmp_path / "run")
+    with monkeypatch.context() as patch:
+        patch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=1000))
+        with pytest.raises(lg.StorageError, match=r"needs at least .* of disk.*another disk"):
+            lg.fit(log, out=run)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=2**20))
+    with pytest.raises(lg.InputError, match=r"needs at least .* of memory.*sample of the users"):
+        lg.fit(log, out=run)
+    assert lg.load(run).report == lg.load(small_run).report
+
+
+def test_vast_networks_and_tables_are_refused(small_log, small_model, monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=2**33))
+    with pytest.raises(lg.InputError, match="Lower hidden"):
+        lg.fit(small_log, hidden=[8192] * 16)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=2**18))
+    with pytest.raises(lg.InputError, match="Lower k"):
+        small_model.recommend_all(10**9)
