@@ -2,7 +2,7 @@
 
 d3rlpy_peer.py sardine METHOD       the true return, with the same data, steps and networks as ours
 d3rlpy_peer.py step METHOD          seconds a step, timed once for each line on standard input
-d3rlpy_peer.py race METHOD LOG N    train N steps on a saved log; print when done, then the return
+d3rlpy_peer.py race …               one run of race.py
 """
 
 import logging
@@ -51,13 +51,13 @@ def sardine(method):
     print("d3rlpy {}: {:.1f} ± {:.1f}".format(method, *found))
 
 
-def race(method, log, steps, rate="3e-4"):
+def race(log, steps, rate, users, first_seed):
     rates = {"actor_learning_rate": float(rate), "critic_learning_rate": float(rate)}
-    act = trained_on_sardine(method, np.load(log), int(steps), **rates)
+    act = trained_on_sardine("td3+bc", np.load(log), int(steps), **rates)
     print("trained", flush=True)
     import sardine_task
 
-    print(sardine_task.true_return(act)[0])
+    print(sardine_task.true_return(act, int(users), int(first_seed))[0])
 
 
 def step(method, steps=300):

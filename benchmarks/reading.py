@@ -6,19 +6,13 @@ Each run has a process of its own, so that its peak memory is its own, and the t
 """
 
 import argparse
-import multiprocessing
-import resource
-import statistics
 import sys
 import tempfile
-import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
+from measuring import in_new_process, spread
 
 from longgame.logs.read import read_log
 
@@ -66,24 +60,6 @@ def longgame(path: Path) -> int:
     return len(read_log(path))
 
 
-def measure(reader: Callable[[Path], int], path: Path) -> tuple[int, float, float]:
-    """Events, seconds and peak GiB."""
-    start = time.perf_counter()
-    events = reader(path)
-    seconds = time.perf_counter() - start
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return events, seconds, peak / (2**30 if sys.platform == "darwin" else 2**20)
-
-
-def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
-
-
-def spread(values: list[float]) -> str:
-    return f"{statistics.median(values):.2f} ({min(values):.2f} to {max(values):.2f})"
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--events", type=int, default=2_500_000)
@@ -106,7 +82,7 @@ def main() -> None:
         )
         for _ in range(options.repeats):
             for reader in (bare, longgame):
-                events, taken, peak = in_new_process(measure, reader, path)
+                events, taken, peak = in_new_process(reader, path)
                 if events != options.events:
                     sys.exit(f"{reader.__name__} read {events:,} events")
                 seconds[reader.__name__].append(taken)
