@@ -40,9 +40,8 @@ def main():
         for name in LOGS if data.is_dir() else ():
             output, seconds, peak = longgame("fit", data / name, "--out", "run", "--json")
             report = json.loads(output)
-            print(
-                f"{name}: {seconds:.0f} s, {peak:.2f} GiB, {report['verdict']}, {report['hit_rate']}"
-            )
+            print(f"{name}: {seconds:.0f} s, {peak:.2f} GiB, {report['verdict']}")
+            print(f"  hit rates: {report['hit_rate']}")
 
 
 if __name__ == "__main__":

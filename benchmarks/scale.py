@@ -82,9 +82,8 @@ def main():
                 training, seconds, peak = in_new_process(fit, log, run)
                 size = sum(file.stat().st_size for file in run.iterdir()) / 2**20
                 print("{:,} events, {:,} users, {:,} items, {:,} by one user".format(*case))
-                print(
-                    f"  fit: {seconds:.0f} s ({training:.0f} training), {peak:.2f} GiB, saved {size:,.0f} MiB"
-                )
+                print(f"  fit: {seconds:.0f} s, {training:.0f} of them training")
+                print(f"  peak {peak:.2f} GiB, saved {size:,.0f} MiB")
                 listed = in_new_process(list_everyone, run)[0]
                 print(
                     "  all users: {:,.0f} a second, {:.1%} of exact; one: {:.2f} ms".format(*listed)

@@ -1,5 +1,4 @@
 import shutil
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -10,8 +9,6 @@ from longgame.model.prepare import SideTables, prepare
 from longgame.model.run_folder import MODEL, claimed
 from longgame.model.settings import LogSettings
 from longgame.model.training_data import LogData
-
-FIXTURES = Path(__file__).parents[1] / "fixtures" / "models"
 
 
 def test_the_same_seed_gives_the_same_model_even_if_interrupted(small_log, small_model, tmp_path):
