@@ -26,6 +26,11 @@ GRIDS = {
     "td3": [{}, FAST_CRITIC],
     "ddpg": [{}, FAST_CRITIC],
 }
+# Each grid's winner.
+TUNED = {
+    name: GRIDS[name][place]
+    for name, place in {"td3+bc": 3, "iql": 3, "bcq": 1, "rebrac": 2, "td3": 1, "ddpg": 1}.items()
+}
 
 
 def transitions(log, kind):
@@ -54,6 +59,7 @@ def main():
     parser.add_argument("--kinds", nargs="+", default=["vectors", "items"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     parser.add_argument("--tune", action="store_true")
+    parser.add_argument("--defaults", action="store_true", help="leave the baselines untuned")
     args = parser.parse_args()
     log = sardine_task.make_log(seed=77 if args.tune else 0)
     print(f"the log: {log['reward'].sum() / 1000:.1f}", flush=True)
@@ -66,7 +72,8 @@ def main():
                 print(method, settings, found, flush=True)
         return
     for kind, method, seed in itertools.product(args.kinds, args.methods, args.seeds):
-        found = score(transitions(log, kind), method, {"seed": seed})
+        tuned = {} if args.defaults else TUNED.get(method, {})
+        found = score(transitions(log, kind), method, tuned | {"seed": seed})
         print(f"{kind}, {method}, seed {seed}: {found}", flush=True)
 
 

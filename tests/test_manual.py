@@ -50,7 +50,10 @@ def test_the_examples_run(page, readers_folder, cli):
                     words = [word.replace("localhost:8000", f"127.0.0.1:{port}") for word in words]
                     subprocess.run([program, "--fail", "--noproxy", "*", *words], check=True)
                 elif words[0] == "serve":
-                    port = servers.enter_context(Service(*words[1:])).port
+                    if not shutil.which("curl"):
+                        pytest.skip("curl is not installed")
+                    service = Service(words[1], "sqlite:///store.db", *words[2:])
+                    port = servers.enter_context(service).port
                 else:
                     done = cli(*words)
                     assert done.status == 0, done.err

@@ -12,6 +12,7 @@ from longgame.cli.app import app
 from longgame.serve.app import create_app
 
 SNAPSHOT = Path(__file__).with_name("public_surface.txt")
+NOT_MADE_BY_USERS = {"Belief", "Decision", "Evaluation", "EventLog", "Model", "Policy"}
 
 
 def signature(function):
@@ -28,7 +29,8 @@ def python_names():
             if inspect.isclass(thing) and issubclass(thing, Exception):
                 yield path
                 continue
-            yield path + signature(thing)
+            yield path if name in NOT_MADE_BY_USERS else path + signature(thing)
+            yield from (f"{path}.{field}" for field in getattr(thing, "__dataclass_fields__", ()))
             for member, value in inspect.getmembers(thing) if inspect.isclass(thing) else ():
                 if not member.startswith("_") and not hasattr(tuple, member):
                     yield f"{path}.{member}{signature(value) if inspect.isroutine(value) else ''}"
@@ -49,7 +51,7 @@ def routes():
 
 
 def surface():
-    return [*python_names(), *flags(), *routes()]
+    return list(dict.fromkeys([*python_names(), *flags(), *routes()]))
 
 
 def test_the_public_surface_is_the_one_on_record():

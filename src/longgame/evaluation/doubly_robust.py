@@ -56,9 +56,8 @@ def model_based(steps: Steps) -> ModelBased:
     corrected = fqe.policy.plus(now)
     later = robust_value.plus(corrected, -1)
     combined = corrected.plus(later, _trust(later.column(0)))
-    return ModelBased(
-        fqe, *(Comparison(each, fqe.logged) for each in (robust_value, combined)), True
-    )
+    robust = Comparison(robust_value, fqe.logged)
+    return ModelBased(fqe, robust, Comparison(combined, fqe.logged), is_first_order=True)
 
 
 def _trust(correction: Value) -> float:

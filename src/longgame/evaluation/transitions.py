@@ -18,7 +18,12 @@ from longgame.offline.policy import Policy, train
 _RANDOM_FEATURES = 192
 _MEMORY = 0.7
 _DRAWS = 16  # stand in for a distribution over more items than this
-_BEHAVIOUR = {"steps": 2000, "hidden": 64, "actor_learning_rate": 3e-3, "actor_weight_decay": 0.05}
+_BEHAVIOUR: dict[str, Any] = {
+    "steps": 2000,
+    "hidden": 64,
+    "actor_learning_rate": 3e-3,
+    "actor_weight_decay": 0.05,
+}
 _SCORES_AT_ONCE = 4_000_000
 
 
@@ -102,10 +107,8 @@ class _Vectors:
 
     def __init__(self, data: Transitions, _: bool) -> None:
         logged = data.action.reshape(len(data), -1)
-        self._basis, self.logged_mean = (
-            _Basis(data.state, logged),
-            train(data, "imitation", **_BEHAVIOUR).act,
-        )
+        self._basis = _Basis(data.state, logged)
+        self.logged_mean = train(data, "imitation", **_BEHAVIOUR).act
         errors = logged - self.logged_mean(data.state).reshape(logged.shape)
         self._spread = np.maximum(errors.std(axis=0), 1e-6)
 

@@ -98,7 +98,7 @@ def compare(
     """Each method's own first page is judged, so that all have about the same overlap."""
     if {"algorithm", "preset"} & set(settings):
         raise InputError("compare takes its methods from --algorithms, and has no preset.")
-    checked = [FitSettings.of(name, None, settings | {"departure": PAGE}) for name in methods]
+    checked = [FitSettings.of(name, None, {**settings, "departure": PAGE}) for name in methods]
     require_room_to_fit(log, checked[0].log, None)
     chooses = np.random.default_rng(0).permutation(len(log.user_ids)) % 2 == 0
 

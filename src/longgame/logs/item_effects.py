@@ -47,7 +47,7 @@ class Effects(NamedTuple):
 
 
 def item_effects(chunks: Iterable[Evidence], n_items: int, n_outcomes: int) -> Effects:
-    counts = np.zeros(2 * n_items)
+    counts: np.ndarray = np.zeros(2 * n_items)
     sums = np.zeros((2 * n_items, n_outcomes))
     squares = np.zeros((n_outcomes,) * 2)
     for item, half, residuals in chunks:

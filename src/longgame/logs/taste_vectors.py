@@ -54,8 +54,8 @@ def _table(timeline: Timeline, n_items: int) -> sparse.csr_array:
     known = timeline.feedback[np.isfinite(timeline.feedback)]
     if len(known) and (spread := known.std()) > 0:
         liking = np.nan_to_num((timeline.feedback - known.mean()) / spread).clip(-3, 3)
-        means = np.bincount(timeline.item, liking, n_items)
-        means /= np.bincount(timeline.item, minlength=n_items) + _SHRINK
+        totals = np.bincount(timeline.item, liking, n_items)
+        means = totals / (np.bincount(timeline.item, minlength=n_items) + _SHRINK)
         liking = _FEEDBACK_WEIGHT * (liking - means.astype(np.float32)[timeline.item])
         bounds = np.append(opens, len(ones))
         parts.append(sparse.csr_array((liking, timeline.item, bounds), (len(opens), n_items)))

@@ -65,7 +65,7 @@ def judge_log(
 def read_like(fitted: Fitted, source: EventLog | Source, **given: Any) -> EventLog:
     """Read a log as the model's own was read, or by the usual names if it has other columns."""
     own = asdict(fitted.columns)
-    sessions = {"session_gap_minutes": fitted.histories.session_gap / 60e6}
+    sessions: dict[str, Any] = {"session_gap_minutes": fitted.histories.session_gap / 60e6}
     named = {f"{role}_column": own[role] for role in ("user", "item", "feedback", "session")}
     named["time_column"] = None if own["date"] else own["time"]
     styles = {

@@ -116,7 +116,8 @@ def logged_steps(
         next_taken=taken[following],
         next_chosen=chosen[following],
     )
-    shares = (counts / max(is_decision.sum(), 1) for counts in (offered, observed))
+    decisions = max(is_decision.sum(), 1)
+    shares = offered / decisions, observed / decisions
     return LoggedSteps(steps if len(kept) else None, choices, item, *shares, hours, sampled_share)
 
 

@@ -63,7 +63,7 @@ class Prepared:
         vectors = self.vectors[:count].copy()
         if self.taste_dims and time > self.split.validation:
             taste = vectors[:, : self.taste_dims]
-            taste[:] = placed_vectors(past, taste, ~taste.any(axis=1))
+            taste[:] = placed_vectors(past, taste, np.abs(taste).sum(axis=1) == 0)
         popularity = popularity_at(past, count, np.array([time]), len(self.training.timeline))[0]
         return Catalogue(self.item_ids[:count], vectors, self.effect[:count], popularity)
 

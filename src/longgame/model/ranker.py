@@ -198,5 +198,6 @@ def led_by(first: Ranking, rest: Ranking) -> Ranking:
     return Ranking(items[rows, order], scores[rows, order])
 
 
-def _pasts(situations: Situations) -> tuple[np.ndarray, ...]:
-    return tuple(map(read_only, (situations.timeline.item, *situations.requests[:3])))
+def _pasts(situations: Situations) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    start, opening, end, _ = map(read_only, situations.requests)
+    return read_only(situations.timeline.item), start, opening, end

@@ -80,7 +80,9 @@ def read_model(folder: Path) -> Fitted:
     )
     catalogue = Catalogue(item_ids, *(arrays[f"catalogue.{name}"] for name in _CATALOGUE))
     repeats, departure, candidates = meta["ranker"]
-    scales = {name: arrays[f"state.{name}"] for name in ("feedback_scale", "count_scale")}
+    scales: dict[str, Any] = {
+        name: arrays[f"state.{name}"] for name in ("feedback_scale", "count_scale")
+    }
     features = [FeatureEncoder.from_saved(meta[name], arrays, name) for name in _FEATURES]
     timeline = Timeline(*(arrays[f"events.{field.name}"] for field in fields(Timeline)))
     return Fitted(

@@ -81,8 +81,8 @@ class Algorithm(ABC, Generic[OwnSettings]):
     def propose(self, nets: Nets, state: States, space: Space) -> Proposal:
         """Score items by nearness to the action: a·v − ‖v‖²/2 is −‖a − v‖²/2 plus a constant."""
         action = self.act(nets, state, space)
-        rest = np.float32([0] * self.shape.popularities + [1])
-        rest = jnp.broadcast_to(rest, (*action.shape[:-1], len(rest)))
+        weights = np.array([0] * self.shape.popularities + [1], np.float32)
+        rest = jnp.broadcast_to(weights, (*action.shape[:-1], len(weights)))
         return Proposal(None, jnp.concatenate([action, rest], -1))
 
     def value(self, nets: Nets, state: States, action: Actions, space: Space) -> Values:

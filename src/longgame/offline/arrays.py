@@ -32,7 +32,7 @@ class ArrayData:
         raw = data.action.reshape(len(data), -1) if vectors is None else vectors
         self.states, self.actions = Scaler.of(data.state), Scaler.of(raw)
         if not settings.standardise_actions:
-            self.actions = Scaler(*np.zeros((2, raw.shape[1]), "f4") + np.float32([[0], [1]]))
+            self.actions = Scaler(np.zeros_like(raw[0]), np.ones_like(raw[0]))
         elif vectors is not None:
             # One unit for all dimensions keeps which item is nearest to which.
             unit = np.sqrt(raw.var(0).mean()) or 1

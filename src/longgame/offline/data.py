@@ -1,7 +1,7 @@
 """What the training loop asks of its data: batches, and a description of the problem."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import equinox as eqx
 import jax
@@ -13,6 +13,7 @@ States = Float[Array, "*batch state"]
 Actions = Float[Array, "*batch action"]
 Queries = Float[Array, "*batch key"]
 Values = Float[Array, "*batch"]
+Column = Any  # NumPy's array in a pool, and JAX's in a batch
 
 REWARD_CLASSES = 6
 
@@ -20,15 +21,15 @@ REWARD_CLASSES = 6
 class Batch(NamedTuple):
     """Steps, scaled for learning. The target for a step's value is reward + discount × Q(next)."""
 
-    state: jax.Array
-    action: jax.Array  # vectors, or item indices
-    reward: jax.Array
-    next_state: jax.Array
-    discount: jax.Array
-    settled: jax.Array  # 0 where the log ends before the reward is known; the action still counts
-    period: jax.Array  # which of `Space.popularity`'s snapshots was current
-    response: jax.Array  # standardised feedback less the item's usual; 0 where there is none
-    barred: jax.Array  # some items that could not have been chosen, padded with −1
+    state: Column
+    action: Column  # vectors, or item indices
+    reward: Column
+    next_state: Column
+    discount: Column
+    settled: Column  # 0 where the log ends before the reward is known; the action still counts
+    period: Column  # which of `Space.popularity`'s snapshots was current
+    response: Column  # standardised feedback less the item's usual; 0 where there is none
+    barred: Column  # some items that could not have been chosen, padded with −1
 
 
 @dataclass(frozen=True)

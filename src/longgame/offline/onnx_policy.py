@@ -16,7 +16,8 @@ def policy_model(trained: Trained, states: Scaler, actions: Scaler, scalar: bool
     graph = Graph(state_size)
     state = graph.call(states.scale, ("states", [state_size])), [state_size]
     if not algorithm.shape.has_items:
-        action = graph.call(lambda each: actions.restore(algorithm.act(nets, each, space)), state)
+        action = graph.call(lambda each: algorithm.act(nets, each, space), state)
+        action = graph.call(actions.restore, (action, [action_size]))
         if scalar:
             return graph.finish(graph.node("Squeeze", action, [1]), np.float32, [])
         return graph.finish(action, np.float32, [action_size])

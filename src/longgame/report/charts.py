@@ -1,7 +1,7 @@
 """The report's charts, as SVG. They hold no text of the user's."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import matplotlib
@@ -32,7 +32,11 @@ _CURVES = {
 
 def charts(report: Mapping[str, Any]) -> dict[str, str]:
     """Those for which the report has figures."""
-    drawings = {"estimates": _estimates, "return_curve": _return_curve, "training": _training}
+    drawings: dict[str, Callable[[Any], Figure]] = {
+        "estimates": _estimates,
+        "return_curve": _return_curve,
+        "training": _training,
+    }
     with matplotlib.rc_context(_STYLE):
         return {
             name: _svg(draw(report[name])) for name, draw in drawings.items() if report.get(name)
