@@ -98,7 +98,7 @@ def test_the_first_order_correction_finds_a_small_change(monkeypatch):
     monkeypatch.setattr(doubly_robust, "usable_episode_weights", lambda steps: None)
     near = 0.7 * LOGGED + 0.3 * BETTER
     steps = transitions.steps_of(as_function(near), log(12_000, 2), GAMMA)
-    blind = dict.fromkeys(("taken", "chosen", "next_taken", "next_chosen"), steps.taken[:, :5])
+    blind = dict.fromkeys(("taken", "chosen", "next_taken", "next_chosen"), steps.taken[:, :1])
     found = doubly_robust.model_based(replace(steps, memory=np.ones(len(steps.user)), **blind))
     change = interval(found.doubly_robust.difference.column(0))
     assert found.is_first_order

@@ -248,7 +248,7 @@ def test_a_missing_file_is_named(tmp_path):
 
 def test_a_log_too_large_for_memory_is_refused_unread(tmp_path, monkeypatch):
     monkeypatch.setattr("psutil.virtual_memory", lambda: type("Memory", (), {"total": 100_000}))
-    with pytest.raises(InputError, match=r"about 1[12],\d{3} rows.*GiB"):
+    with pytest.raises(InputError, match=r"about 1[12],\d{3} rows needs at least .* of memory"):
         read_log(saved(tmp_path, LONG))
 
 

@@ -9,7 +9,8 @@ import pytest
 import longgame as lg
 from longgame.offline.algorithms import METHODS
 
-ITEMS = 500 + 40 * np.linspace(-2, 2, 21)[:, None] * [1, -1]  # far from −1…1
+GRID = np.array([(play, side) for play in np.linspace(-2, 2, 21) for side in (-1, 1)])
+ITEMS = 500 + 40 * GRID  # far from −1…1
 SETTINGS = {"steps": 1000, "hidden": (32, 32), "batch_size": 64, "gamma": 0.5}
 IMITATORS = {"imitation", "cvae"}
 
@@ -23,8 +24,9 @@ def problem(kind):
     random = np.random.default_rng(0)
     state = random.uniform(-1, 1, (4000, 2))
     play = (state[:, 0] / 2 + 0.6 * random.normal(size=4000)).clip(-2, 2)
-    items = np.round((play + 2) * 5).astype(int)
-    action = items if kind == "items" else 500 + 40 * play[:, None] * [1, -1]
+    side = random.uniform(-1, 1, 4000)  # changes nothing
+    items = 2 * np.round((play + 2) * 5).astype(int) + (side > 0)
+    action = items if kind == "items" else 500 + 40 * np.column_stack([play, side])
     return lg.Transitions(
         state=1000 * state,
         action=action,
@@ -120,7 +122,7 @@ def test_the_paper_preset_has_no_repairs_and_still_gives_items():
     policy = lg.train(data, preset="paper", **SETTINGS | {"steps": 10})
     assert policy.settings["actor_learning_rate"] == 5e-6
     assert not policy.settings["catalogue_likelihood"]
-    assert set(policy.act(data.state[:200])) <= set(range(21))
+    assert set(policy.act(data.state[:200])) <= set(range(len(ITEMS)))
 
 
 @pytest.mark.parametrize(

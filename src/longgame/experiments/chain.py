@@ -41,7 +41,8 @@ def reproduce(out: Path, *, quick: bool, seed: int, ray: str | None = None) -> l
             for size, row in zip(sizes, played, strict=True):
                 episodes = np.array([one.terminated.argmax() + 1 for one in row])
                 name = f"{label}, N = {size}: episodes to reach an end"
-                figures.append(matching(name, episodes, 2 ** (size - 1)))
+                mean = 2 ** (size - 1)  # of a geometric distribution
+                figures.append(matching(name, episodes, mean, sd=(mean * (mean - 1)) ** 0.5))
         axes.set(title="Posterior sampling on the chain", xlabel="N", xticks=sizes)
         axes.set(ylabel="steps to the first reward", yscale="log")
     return figures

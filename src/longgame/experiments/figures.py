@@ -19,9 +19,15 @@ class Figure:
     met: bool | None
 
 
-def matching(name: str, runs: np.ndarray, reference: float, error: float = 0.0) -> Figure:
-    """Met if the mean is within three combined standard errors of the reference."""
-    mean, own_error = float(runs.mean()), float(standard_error(runs))
+def matching(
+    name: str, runs: np.ndarray, reference: float, error: float = 0.0, *, sd: float | None = None
+) -> Figure:
+    """Met if the mean is within three combined standard errors of the reference.
+
+    `sd` is that of one run, where theory gives it. A small skewed sample understates its own.
+    """
+    mean = float(runs.mean())
+    own_error = float(standard_error(runs)) if sd is None else sd / math.sqrt(len(runs))
     text = f"{reference:g} ± {error:g}" if error else f"{reference:g}"
     return Figure(
         name, mean, own_error, text, abs(mean - reference) <= 3 * math.hypot(own_error, error)

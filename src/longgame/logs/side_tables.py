@@ -46,7 +46,7 @@ def read_side_table(
     rest = [name for name in table.columns if name != key]
     if has_header:
         title = find_column(rest, "title", _TITLE_NAMES, required=False)
-        rest = [name for name in rest if not _UNNAMED.fullmatch(name)]
+        rest = [name for name in rest if not _is_padding(table, name, key)]
     else:
         is_titled = role == "item" and rest and as_feature(table[rest[0]]).dtype == pl.String
         title = rest[0] if is_titled else None
@@ -69,6 +69,12 @@ def _find_id(table: pl.DataFrame, role: str, given: str | None, log_column: str 
     # An unnamed first column is that of a file with no header, or a saved index of ids.
     usual = [*own, likeliest, "id", *others[:2], "column_1", *others[2:]]
     return find_column(table, f"{role} id", usual, given=given, flag=f"--{role}-id-column")
+
+
+def _is_padding(table: pl.DataFrame, name: str, key: str) -> bool:
+    """A saved index, which comes before the ids, or a spreadsheet's empty column."""
+    is_early = table.get_column_index(name) < table.get_column_index(key)
+    return bool(_UNNAMED.fullmatch(name)) and (is_early or not table[name].count())
 
 
 def _features(column: pl.Series) -> list[pl.Series]:

@@ -38,7 +38,20 @@ _TRAINING_ON_LOGS = {
     "critic_weight_decay": 1.0,
     "actor_every": 1,
 }
-_RESACT_ON_LOGS = {"candidates": PAGE, "residual_penalty": 0.3}
+_RESACT_ON_LOGS = {
+    "candidates": PAGE,
+    "target_candidates": 1,
+    "layer_norm": False,  # it would undo the weight decay
+}
+# The winners of benchmarks/tune_on_logs.py.
+_METHODS_ON_LOGS: dict[str, dict[str, Any]] = {
+    "resact": _RESACT_ON_LOGS,
+    "myopic": _RESACT_ON_LOGS,
+    "iql": {"beta": 10.0},
+    "bcq": {"perturbation": 0.3},
+    "rebrac": {"actor_penalty": 0.01},
+    "td3": {"actor_learning_rate": 1e-3},
+}
 _PAPER = {
     "paper_rewards": True,
     "discounting": "request",
@@ -57,7 +70,8 @@ class FitSettings(NamedTuple):
         name = method_name(algorithm)
         for_log = {key: value for key, value in given.items() if key in LogSettings.model_fields}
         rest = {key: value for key, value in given.items() if key not in for_log}
-        training = method_settings(name, rest, preset, _TRAINING_ON_LOGS | _RESACT_ON_LOGS)
+        usual = _TRAINING_ON_LOGS | _METHODS_ON_LOGS.get(name, {})
+        training = method_settings(name, rest, preset, usual)
         return cls(name, LogSettings.checked((_PAPER if preset else {}) | for_log), training)
 
     def for_behaviour(self) -> TrainSettings:

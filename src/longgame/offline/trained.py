@@ -61,6 +61,10 @@ class Trained:
         leaves, structure = jax.tree.flatten((self.nets, self.space))
         return replace(self.algorithm, settings=settings), structure, leaves
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without `_flat`: Equinox's tree structures do not survive the trip to a Ray worker."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
     def without_catalogue(self) -> "Trained":
         """For a model that keeps its own, fresher catalogue."""
         space = self.space

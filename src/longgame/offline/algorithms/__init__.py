@@ -46,13 +46,12 @@ def method_settings(
     preset: str | None = None,
     defaults: Mapping[str, Any] | None = None,
 ) -> TrainSettings:
-    """What was given, over the preset, over those of `defaults` that this method has."""
+    """What was given, over the preset, over `defaults`."""
     method, fixed = METHODS[name]
     if preset is not None and (preset != "paper" or method is not ResAct):
         raise InputError(f"There is no preset {preset!r} for {name}. Only resact has one: 'paper'.")
-    fields = method.Settings.model_fields
-    usual = {key: value for key, value in (defaults or {}).items() if key in fields}
-    return method.Settings.checked({**usual, **(PAPER if preset else {}), **given, **fixed})
+    paper = PAPER if preset else {}
+    return method.Settings.checked({**(defaults or {}), **paper, **given, **fixed})
 
 
 def build(name: str, settings: TrainSettings, shape: Shape) -> Algorithm:

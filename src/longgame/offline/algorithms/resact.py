@@ -37,13 +37,13 @@ class ResActSettings(TrainSettings):
     vae: bool = True
     residual: bool = True
     candidates: int = Field(20, ge=1, le=1000)
-    target_candidates: int = Field(1, ge=1, le=100)
+    target_candidates: int = Field(4, ge=1, le=100)
     twin_critics: bool = True
     catalogue_likelihood: bool = True
     response_model: bool = True
     kl_weight: float | None = Field(None, ge=0)  # by default, what suits the kind of action
     residual_bound: float | None = Field(2.0, gt=0)
-    residual_penalty: float = Field(0.5, ge=0)
+    residual_penalty: float = Field(0.3, ge=0)
     normalise_values: bool = True
     decoder_gradient: float = Field(0.0, ge=0)
     expressiveness: float = Field(0.05, ge=0)

@@ -6,7 +6,9 @@
 
 Squared error on item vectors makes a poor recommender, and a critic is only right about real
 items. Here it scores nothing else, and Δ learns to lift the items that it prefers anywhere in
-the catalogue, including those that n draws from β would miss.
+the catalogue, including those that n draws from β would miss. The gradient is that of the variance
+of α log(π / β) − Q over drawn items (Richter et al. 2020). On draws from π it is the policy
+gradient; drawing from β as well keeps it alive where π would collapse to one item.
 
 On a log, returns are too noisy to show who suits what, so Q has three parts:
 
@@ -14,6 +16,8 @@ On a log, returns are too noisy to show who suits what, so Q has three parts:
 
 The effects are known before training. `response` predicts the immediate feedback beyond the item's
 usual, which is far easier to learn, and κ is what the log shows such feedback to be worth later.
+The critic is fitted to the returns alone, so it may count a part of the others again. Fitted to
+what they leave, it memorises sessions' returns, and so learns to cancel them.
 """
 
 from dataclasses import dataclass
@@ -64,11 +68,8 @@ class ItemResAct(Algorithm[ResActSettings]):
         logits = sample.scores(query + self._shift(actor, state, query), batch.period, space)
         count = self.settings.target_candidates
         items = sample.items[draw_columns(logits + sample.log_weight, count, draw_key)]
-        next_values = targets.critic(state[:, None], space.vectors[items]) + space.effect[items]
-        next_values += self._response_value(actor, state[:, None], space.vectors[items], space)
-        values = nets.critic(batch.state, space.vectors[batch.action]) + space.effect[batch.action]
-        if self._responds:
-            values += space.response_value * batch.response
+        next_values = targets.critic(state[:, None], space.vectors[items])
+        values = nets.critic(batch.state, space.vectors[batch.action])
         return td_loss(values, cautious(self.settings, next_values).max(-1), batch)
 
     def actor_loss(self, nets: Nets, batch: Batch, space: Space, key: jax.Array) -> Loss:
@@ -97,7 +98,7 @@ class ItemResAct(Algorithm[ResActSettings]):
 
         policy, behaviour = log_chance(query), stop_gradient(log_chance(decoded))
         departure = (jnp.exp(policy) * (policy - behaviour)).sum(-1).mean()
-        columns = draw_columns(policy, _DRAWS, draw_key)
+        columns = draw_columns(jnp.logaddexp(policy, behaviour), _DRAWS, draw_key)
         items = sample.items[columns]
         pairs = batch.state[:, None], space.vectors[items]
         values = nets.critic.first(*pairs) + self._response_value(nets.actor, *pairs, space)
@@ -105,10 +106,11 @@ class ItemResAct(Algorithm[ResActSettings]):
         advantage = values - values.mean(-1, keepdims=True)
         if settings.normalise_values:
             advantage /= advantage.std() + 1e-6
-        gain = (advantage * jnp.take_along_axis(policy, columns, -1)).mean()
-        spread = (jnp.diff(columns) != 0).mean()
-        metrics |= {"residual_size": departure, "sample_spread": spread}
-        return loss - gain + settings.residual_penalty * departure, metrics
+        lift = jnp.take_along_axis(policy - behaviour, columns, -1)
+        lift -= lift.mean(-1, keepdims=True)
+        loss += (settings.residual_penalty * lift**2 / 2 - advantage * lift).mean()
+        spread = 1 - jnp.exp(2 * policy).sum(-1).mean()  # the chance that two draws differ
+        return loss, metrics | {"residual_size": departure, "sample_spread": spread}
 
     def propose(self, nets: Nets, state: States, space: Space) -> Proposal:
         cvae = nets.actor.cvae
