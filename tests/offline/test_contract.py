@@ -11,7 +11,7 @@ from longgame.offline.algorithms import METHODS
 
 GRID = np.array([(play, side) for play in np.linspace(-2, 2, 21) for side in (-1, 1)])
 ITEMS = 500 + 40 * GRID  # far from −1…1
-SETTINGS = {"steps": 1000, "hidden": (32, 32), "batch_size": 64, "gamma": 0.5}
+SETTINGS = {"steps": 4000, "hidden": (32, 32), "batch_size": 64, "gamma": 0.5}
 IMITATORS = {"imitation", "cvae"}
 
 

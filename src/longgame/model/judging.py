@@ -59,7 +59,10 @@ def judge_period(
         evaluation, values = Judgement(cannot_tell("unknown items", detail, remedy), None)
     elif logged.steps is None:
         detail = f"the period is shorter than the {days:.3g} days that it takes to see who returns"
-        remedy = f"Evaluate on a later log that spans {3 * days:.3g} days or more."
+        remedy = (
+            f"Evaluate on a later log that spans {3 * days:.3g} days or more, or fit with a "
+            "shorter --churn-days or a larger held_out."
+        )
         evaluation, values = Judgement(cannot_tell("log too short", detail, remedy), None)
     else:
         evaluation, values = judge(logged.steps)

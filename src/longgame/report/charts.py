@@ -79,7 +79,7 @@ def _return_curve(points: Sequence[Mapping[str, Any]]) -> Figure:
     axes.set(ylim=(0, 1), xlim=(0, None), ylabel="Back by then")
     axes.set_xlabel(f"{'Days' if in_days else 'Hours'} since the session ended")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.legend(loc="upper left")
+    axes.legend(loc="lower right")
     figure.subplots_adjust(0.09, 0.18, 0.98, 0.96)
     return figure
 
@@ -91,7 +91,8 @@ def _training(curve: Sequence[Mapping[str, float]]) -> Figure:
         axes.plot([row["step"] for row in curve], [row[name] for row in curve], ".-", color=_POLICY)
         axes.set_title(_CURVES.get(name, "Actor loss"), fontsize=9.5)
         axes.set_xlabel("Step")
-        axes.locator_params(nbins=3)
+        axes.set_xticks([0, curve[-1]["step"]])
+        axes.locator_params("y", nbins=3)
         axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.4g}"))
     figure.subplots_adjust(0.06, 0.25, 0.98, 0.86, wspace=0.5)
     return figure
