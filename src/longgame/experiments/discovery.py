@@ -63,7 +63,7 @@ def run_live(
     world_random, random = np.random.default_rng([settings.seed, world.seed, 1]).spawn(2)
     record = Record(Users(world, n_users, world_random))
     explorer = None if method == "frozen" else Explorer(Head(shelf))
-    maturity = Maturity.of(fitted, None)
+    maturity = Maturity.of(shelf, None)
     account = _account(shelf, maturity, record, to_shelf, 0)
 
     today = 0

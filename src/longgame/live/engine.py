@@ -41,7 +41,7 @@ class Engine:
                     "saved. Pass it to Live as reward=, or serve it frozen with --exploration 0."
                 )
             self.explorer = Explorer(Head(self.shelf))
-            self._learner = Learner(self.explorer.head, Maturity.of(fitted, reward), store)
+            self._learner = Learner(self.explorer.head, Maturity.of(self.shelf, reward), store)
             self._learner.start(self._marks.activity)
             self.explorer.refresh()
 

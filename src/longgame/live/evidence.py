@@ -115,15 +115,11 @@ def _observe(
         response = signs[0] * (head.surprise(pairs, feedback) + head.paid(reward))
         head.observe_now(pairs.item, pairs.taste, np.full(len(rows), signs[0]), response)
 
-    weight, target, discount = np.zeros((3, len(rows)))
     for earned, sign in zip(versions, signs, strict=True):
         onward = earned.discount * every.frozen[np.searchsorted(needed, earned.next_row)]
-        whole = head.later_target(pairs, earned.reward + onward, feedback, reward)
-        weight += sign * earned.matured
-        target += sign * earned.matured * whole
-        discount += sign * earned.discount
-    counted = np.any([earned.matured for earned in versions], axis=0)
-    head.observe_later(pairs.select(counted), weight[counted], target[counted], discount[counted])
+        target = head.later_target(pairs, earned.reward + onward, feedback, reward)
+        columns = (column[earned.matured] for column in (target, earned.discount, earned.company))
+        head.observe_later(pairs.select(earned.matured), sign, *columns)
 
 
 def _differ(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -9,6 +9,10 @@ Feedback is many times less noisy than returns and needs no waiting, so it has i
 and κ is what the log showed it to be worth. `neglect` marks down what is shown and passed over,
 which would otherwise never produce evidence and so be explored for ever.
 
+A user who tries one unfamiliar item under a held draw tries others too, and they share a return.
+So `later` is fitted with one more regressor, the share of such items among the rest, which is 0
+when predicting. Without it every new item is blamed for its company, and exploring stops early.
+
 The warm start centres `later` on the frozen critic, with the precision that the log's events give.
 Departure from RLSVI: targets bootstrap from the frozen critic plus one fitted level, not from the
 sampled function, so that evidence can be kept as sums; multi-step returns carry the depth.
@@ -38,6 +42,7 @@ _SHARED_NAME = 2**32  # no item's
 _TASTE_SD, _DRIFT_SD, _LEAST_LIKING_SD = 0.1, 0.15, 0.25
 # Prior sds and floors, in sds of returns.
 _HEAD_SD, _GROUP_SD, _LEAST_ITEM_SD, _NEW_ITEM_SD, _LEAST_WORTH = 0.02, 0.05, 0.02, 0.06, 0.05
+_FLAT_SD = 10.0
 _EXPECTED_TAKES = 3.0  # the evidence at which neglect gets half of its say
 
 
@@ -75,7 +80,7 @@ class Head:
         self._unsampled = shelf.logged - np.bincount(log.item[rows], minlength=len(shelf))
 
         states = self.states(log, rows, fitted.histories.user_features)
-        self._new_level = self._lead_over_new(rows[:: -(-len(rows) // _PROBES)]) - self._new_sd
+        self._new_level = self._lead_over_new(rows[:: -(-len(rows) // _PROBES)])
         self._taste_centre, self._taste_axes = _principal_axes(self._memory(states))
         pairs = self.pairs(states, log.item[rows])
         surprise, rated = (liking[rows] - self._usual[pairs.item]), rated[rows]
@@ -83,8 +88,8 @@ class Head:
         gram = controls.T @ controls + _RIDGE * np.eye(controls.shape[1])
         self._expected = np.linalg.solve(gram, controls.T @ surprise[rated])
 
-        groups = [10 * unit, _GROUP_SD * unit, _GROUP_SD * unit]
-        shared_sd = np.append(np.full(pairs.critic.shape[1], _HEAD_SD * unit), groups)
+        company, groups = _FLAT_SD, [_FLAT_SD, _GROUP_SD, _GROUP_SD]
+        shared_sd = unit * np.array([*[_HEAD_SD] * pairs.critic.shape[1], company, *groups])
         self._later = ItemRegression(shared_sd, 1, unit, columns=2)
         self._now = ItemRegression(np.array([_DRIFT_SD]), 2 + pairs.taste.shape[1], 1.0)
         self._uptake = np.zeros((0, 3))  # times first in a list, taken from there, and evidence
@@ -141,11 +146,13 @@ class Head:
         return returned - pairs.frozen - self.worth * now
 
     def observe_later(
-        self, pairs: Pairs, weight: np.ndarray, target: np.ndarray, discount: np.ndarray
+        self, pairs: Pairs, sign: int, target: np.ndarray, discount: np.ndarray, company: np.ndarray
     ) -> None:
-        x, y = self._shared(pairs.critic, pairs.item), np.column_stack([target, discount])
-        self._later.observe(x, np.ones((len(x), 1)), pairs.item, weight, y)
-        self._return_sums += target.sum(), discount.sum(), weight.sum()
+        """A sign of −1 takes back what 1 added."""
+        x, y = self._shared(pairs.critic, pairs.item), sign * np.column_stack([target, discount])
+        x[:, pairs.critic.shape[1]] = company
+        self._later.observe(x, np.ones((len(x), 1)), pairs.item, np.full(len(x), sign), y)
+        self._return_sums += *y.sum(axis=0), sign * len(x)
 
     def observe_uptake(self, item: np.ndarray, taken: np.ndarray, weight: int) -> None:
         np.add.at(self._uptake[:, 0], item, weight)
@@ -192,7 +199,7 @@ class Head:
         return self.worth * self._taste(states) @ self._now.item_means(items)[:, 2:].T
 
     def _warm_start(self, pairs: Pairs, rated: np.ndarray, surprise: np.ndarray) -> None:
-        count, x = len(rated), np.pad(pairs.critic, [(0, 0), (0, 3)])
+        count, x = len(rated), np.pad(pairs.critic, [(0, 0), (0, 4)])
         ones, zeros = np.ones((count, 1)), np.zeros((count, 2))
         self._later.observe(x, ones, pairs.item, ones[:, 0], zeros)
         own = _own(pairs.taste, False)
@@ -200,7 +207,7 @@ class Head:
         self.solve()
 
     def _critic(self, states: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The critic can only guess at a new item, so it starts one sd below the policy's pick."""
+        """The critic can only guess at a new item, so it starts level with the policy's pick."""
         values, features = values_and_features(self.shelf.fitted.ranker, states, items)
         return values + self._new_level * (self.shelf.logged[items] == 0), features
 
@@ -228,7 +235,8 @@ class Head:
         return float((pick - blank).mean())
 
     def _shared(self, critic: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return np.concatenate([critic, self._groups(items)], axis=-1)
+        no_company = np.zeros((*items.shape, 1), np.float32)
+        return np.concatenate([critic, no_company, self._groups(items)], axis=-1)
 
     def _groups(self, items: np.ndarray) -> np.ndarray:
         """Any live event, a new item, a rare one: what one teaches carries to its like."""

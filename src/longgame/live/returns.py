@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from longgame.live.shelf import Shelf
 from longgame.logs.returns import ReturnTable
 from longgame.logs.rewards import RewardFunction
 from longgame.logs.timeline import Timeline
-from longgame.model.fitted import Fitted
 
 _PATIENCE = 1.5  # × the gap within which three quarters of returns come
 _SAMPLE_EVENTS = 500_000
@@ -26,18 +26,20 @@ class Earned(NamedTuple):
     reward: np.ndarray
     discount: np.ndarray
     next_row: np.ndarray
+    company: np.ndarray  # the share of unfamiliar items among the others that share the return
 
 
 @dataclass(frozen=True, eq=False)
 class Maturity:
-    fitted: Fitted
+    shelf: Shelf
     function: RewardFunction | None
     patience: int
     horizon: int
     still_away: float  # what is yet to come from a user who is overdue
 
     @classmethod
-    def of(cls, fitted: Fitted, function: RewardFunction | None) -> "Maturity":
+    def of(cls, shelf: Shelf, function: RewardFunction | None) -> "Maturity":
+        fitted = shelf.fitted
         rule, log = fitted.rule, fitted.histories.timeline.select(slice(_SAMPLE_EVENTS))
         horizon = round(rule.churn_horizon)
         patience = min(round(_PATIENCE * rule.long_gap), horizon)
@@ -45,16 +47,18 @@ class Maturity:
         overdue = outcomes.settled & (log.sessions.gap > patience)
         comes_back = (overdue & ~outcomes.left).sum() / max(overdue.sum(), 1)
         worth = fitted.settings["gamma"] * fitted.ranker.policy.value_scale.offset
-        return cls(fitted, function, patience, horizon, comes_back * worth)
+        return cls(shelf, function, patience, horizon, comes_back * worth)
 
     def earned(self, timeline: Timeline, clock: int) -> Earned:
         if not len(timeline):
-            return Earned(np.empty(0, bool), np.empty(0), np.empty(0), np.empty(0, np.int64))
-        settings, sessions = self.fitted.settings, timeline.sessions
+            none = np.empty(0)
+            return Earned(none.astype(bool), none, none, none.astype(np.int64), none)
+        fitted, sessions = self.shelf.fitted, timeline.sessions
+        settings = fitted.settings
         # A user's own latest event shows that time has come at least that far.
         latest = np.searchsorted(timeline.user, timeline.user[sessions.last], side="right") - 1
         waited = np.maximum(timeline.time[latest], clock) - timeline.time[sessions.last]
-        outcomes = self.fitted.rule.outcomes(timeline, clock, self.function)
+        outcomes = fitted.rule.outcomes(timeline, clock, self.function)
         is_away = np.isinf(sessions.gap) & (waited < self.horizon)
         outcomes = outcomes._replace(
             reward=outcomes.reward + self.still_away * is_away, settled=waited >= self.patience
@@ -64,9 +68,18 @@ class Maturity:
         )
         returns = table.at(np.arange(len(timeline)))
         reward = returns.reward
-        if self.fitted.rule.name == "feedback":  # which is paid by event, so some is already past
+        if fitted.rule.name == "feedback":  # which is paid by event, so some is already past
             past = np.nan_to_num(timeline.feedback).astype(np.float64)
             past = past.cumsum() - past
             reward = reward - past + past[sessions.first].repeat(sessions.length)
-        matured = returns.settled
-        return Earned(matured, reward * matured, returns.discount * matured, returns.next_row)
+        matured, next_row = returns.settled, returns.next_row
+        company = self._company(timeline, next_row) * matured
+        return Earned(matured, reward * matured, returns.discount * matured, next_row, company)
+
+    def _company(self, timeline: Timeline, next_row: np.ndarray) -> np.ndarray:
+        sessions = timeline.sessions
+        is_unfamiliar = self.shelf.is_unfamiliar[timeline.item] | (timeline.item < 0)
+        so_far = np.append(0, is_unfamiliar.cumsum())
+        start = sessions.first.repeat(sessions.length)
+        stop = np.maximum(next_row, sessions.last.repeat(sessions.length) + 1)
+        return (so_far[stop] - so_far[start] - is_unfamiliar) / np.maximum(stop - start - 1, 1)
