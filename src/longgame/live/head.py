@@ -1,13 +1,16 @@
 """The posterior that exploration draws from: RLSVI (Osband et al. 2019) on the critic's features.
 
-    Q(s, i) = Q_frozen(s, i) + κ · now(s, i) + later(s, i) + neglect(i)
+    Q(s, i) = Q_frozen(s, i) + κ · now(s, i) + later(s, i) − markdown(i)
     now     = a_i + θ_i · taste(s)      feedback and /reward, beyond what the log led one to expect
     later   = w · φ(s, i) + b_i         the rest of the multi-step return
 
 φ is the critic's last layer, which barely tells new items apart; hence the terms for each item.
 Feedback is many times less noisy than returns and needs no waiting, so it has its own regression,
-and κ is what the log showed it to be worth. `neglect` marks down what is shown and passed over,
-which would otherwise never produce evidence and so be explored for ever.
+and κ is what the log showed it to be worth.
+
+Two kinds of item are marked down. What is shown and passed over would otherwise never produce
+evidence, and so be explored for ever. And if the log's better-liked items did harm later, a new one
+that is well liked is suspected of the same until its returns are in.
 
 A user who tries one unfamiliar item under a held draw tries others too, and they share a return.
 So `later` is fitted with one more regressor, the share of such items among the rest, which is 0
@@ -22,6 +25,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtr
 
 from longgame.live.critic import values_and_features
 from longgame.live.draws import noise
@@ -40,8 +44,9 @@ _LARGEST_REWARD = 8.0  # in sds of feedback
 _SHARED_NAME = 2**32  # no item's
 # Prior sds, in sds of feedback.
 _TASTE_SD, _DRIFT_SD, _LEAST_LIKING_SD = 0.1, 0.15, 0.25
-# Prior sds and floors, in sds of returns.
-_HEAD_SD, _GROUP_SD, _LEAST_ITEM_SD, _NEW_ITEM_SD, _LEAST_WORTH = 0.02, 0.05, 0.02, 0.06, 0.05
+# Prior sds and floors, in sds of returns. The shared weights are held tightly because many events
+# share one return, so their evidence is far weaker than its count.
+_HEAD_SD, _GROUP_SD, _LEAST_ITEM_SD, _LEAST_WORTH = 0.002, 0.003, 0.02, 0.05
 _FLAT_SD = 10.0
 _EXPECTED_TAKES = 3.0  # the evidence at which neglect gets half of its say
 
@@ -74,9 +79,9 @@ class Head:
         self._usual = np.append(sums / (counts + 10), 0)  # the last stands for any new item
         rows = some_rows(np.arange(len(log)), _WARM_EVENTS)
         self._liking_sd = max(float(self._usual[log.item[rows]].std()), _LEAST_LIKING_SD)
-        effects = fitted.ranker.catalogue.effect[log.item[rows]]
-        self._item_sd = max(float(effects.std()), _LEAST_ITEM_SD * unit)
-        self._new_sd = max(self._item_sd, _NEW_ITEM_SD * unit)
+        effects, usual = fitted.ranker.catalogue.effect[log.item[rows]], self._usual[log.item[rows]]
+        self._lure, spread = _cost_of_being_liked(effects - self.worth * usual, usual > 0)
+        self._item_sd = max(spread, _LEAST_ITEM_SD * unit)
         self._unsampled = shelf.logged - np.bincount(log.item[rows], minlength=len(shelf))
 
         states = self.states(log, rows, fitted.histories.user_features)
@@ -101,7 +106,7 @@ class Head:
         """Give the shelf's latest items their priors."""
         fresh = slice(len(self._now), len(self.shelf))
         if logged := len(counts := self.shelf.logged[fresh]):
-            sd = np.where(self.shelf.is_unfamiliar[fresh], self._new_sd, self._item_sd)
+            sd = np.full(logged, self._item_sd)
             beyond_sample = self._unsampled if fresh.start == 0 else 0
             self._later.add_items((sd**-2 + beyond_sample / self._unit**2)[:, None] ** -0.5)
             own_sd = np.full((logged, 2 + self._taste_axes.shape[1]), _TASTE_SD)
@@ -109,7 +114,6 @@ class Head:
             own_sd[:, 1] = np.hypot(_DRIFT_SD, (self._liking_sd**-2 + counts) ** -0.5)
             self._now.add_items(own_sd)
             self._uptake = np.pad(self._uptake, [(0, logged), (0, 0)])
-            self._neglect = np.zeros(len(self.shelf))
             self.solve()
 
     def states(self, timeline: Timeline, rows: np.ndarray, user_features: np.ndarray) -> np.ndarray:
@@ -166,10 +170,14 @@ class Head:
         target, discount, rows = self._return_sums
         self._later.solve(np.array([1, target / (rows - discount)]))
         self._now.solve(np.ones(1))
-        shown, taken, _ = self._uptake.T
+        shown, taken, evidence = self._uptake.T
         expected = shown * taken.sum() / max(shown.sum(), 1)
         uptake = (taken + _EXPECTED_TAKES) / (expected + _EXPECTED_TAKES)
-        self._neglect = self._new_sd * np.log(np.minimum(uptake, 1))
+        self._markdown = -self._item_sd * np.log(np.minimum(uptake, 1))
+        tried = np.flatnonzero(self.shelf.is_unfamiliar[: len(uptake)] & (evidence > 0))
+        usual = self._usual[np.minimum(tried, self.shelf.modelled)]
+        liking, sd = usual + self._now.item_means(tried)[:, 1], self._now.item_sds(tried)[:, 1]
+        self._markdown[tried] += self._lure * ndtr(liking / sd) * self._doubt(tried)
 
     def values(
         self, states: np.ndarray, items: np.ndarray, draws: np.ndarray, proposed: int
@@ -183,14 +191,14 @@ class Head:
         ones = np.ones((*items.shape, 1))
         now = self._now.predict(ones, own, items, shared_noise[:, :1], own_noise[..., 1:])
         later = self._later.predict(x, ones[:, 0], items, shared_noise[:, 1:], own_noise[..., :1])
-        return frozen + self.worth * now + later + self._neglect[items]
+        return frozen + self.worth * now + later - self._markdown[items]
 
     def prospects(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Without asking the critic: each item's value, its sd, and whether it has been tried."""
         later = self._later.item_means(items)[:, 0] + self._groups(items) @ self._later.mean[-3:]
         now = self.worth * self._now.item_means(items)[:, 1]
         sds = self._later.item_sds(items)[:, 0], self.worth * self._now.item_sds(items)[:, 1]
-        known = self.shelf.fitted.ranker.catalogue.effect[items] + self._neglect[items]
+        known = self.shelf.fitted.ranker.catalogue.effect[items] - self._markdown[items]
         known += self._new_level * (self.shelf.logged[items] == 0)
         return known + now + later, np.hypot(*sds), self._uptake[items, 2] > 0
 
@@ -214,10 +222,13 @@ class Head:
     def _wishfulness(self, frozen: np.ndarray, outsiders: np.ndarray, proposed: int) -> np.ndarray:
         """The critic overrates some items far from the log, so until tried they are capped."""
         own, is_new = frozen[:, :proposed], self.shelf.logged[outsiders] == 0
-        middling = own.mean(axis=1, keepdims=True) - self._new_sd
+        middling = own.mean(axis=1, keepdims=True) - self._item_sd
         cap = np.where(is_new, own.max(axis=1, keepdims=True), middling)
-        doubt = (self._later.item_sds(outsiders)[..., 0] / self._new_sd) ** 2
-        return np.maximum(frozen[:, proposed:] - cap, 0) * doubt
+        return np.maximum(frozen[:, proposed:] - cap, 0) * self._doubt(outsiders)
+
+    def _doubt(self, items: np.ndarray) -> np.ndarray:
+        """The share of an unfamiliar item's prior variance that its returns have left."""
+        return (self._later.item_sds(items)[..., 0] / self._item_sd) ** 2
 
     def _lead_over_new(self, rows: np.ndarray) -> float:
         """How far the critic puts the policy's best candidate above an item it knows nothing of."""
@@ -252,6 +263,14 @@ class Head:
 
     def _taste(self, states: np.ndarray) -> np.ndarray:
         return ((self._memory(states) - self._taste_centre) @ self._taste_axes).clip(-4, 4)
+
+
+def _cost_of_being_liked(effects: np.ndarray, is_liked: np.ndarray) -> tuple[float, float]:
+    """How much worse the better-liked items turn out, if at all, and the sd that this leaves."""
+    if is_liked.all() or not is_liked.any():
+        return 0.0, float(effects.std())
+    cost = max(float(effects[~is_liked].mean() - effects[is_liked].mean()), 0.0)
+    return cost, float((effects + cost * is_liked).std())
 
 
 def _own(taste: np.ndarray, is_live: bool) -> np.ndarray:
