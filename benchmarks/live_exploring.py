@@ -18,7 +18,7 @@ from longgame.worlds.rollout import simulate
 
 DEFAULT = LiveSettings().exploration
 # Each method has the best of three rates, as tried in the world of seed 101.
-DISCOVERY = {"frozen": 0, "held draw": DEFAULT, "draw per request": 1.0, "epsilon-greedy": 0.3}
+DISCOVERY = {"frozen": 0, "held draw": DEFAULT, "draw per request": 1.0, "epsilon-greedy": 0.05}
 NOTHING = {"frozen": 0, "held draw": DEFAULT}
 
 
