@@ -1,15 +1,18 @@
 """Lists for every known user, a range of users at a time."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 from longgame.core.cluster import spread
 from longgame.core.room import require_memory
 from longgame.core.stages import counted
 from longgame.model.fitted import Fitted
 from longgame.model.index import ItemIndex
+from longgame.model.ranker import REQUESTS_AT_ONCE, Ranking, stacked
 from longgame.model.scene import Situations, some_rows
 
 _USERS_AT_ONCE = 8192
@@ -27,7 +30,7 @@ def everyones_lists(fitted: Fitted, k: int, without: np.ndarray, ray: str | None
         states = next_visits(fitted, some_rows(np.arange(n_users), _TRIAL_USERS)).states
         index = ItemIndex.of(ranker.catalogue.keys, ranker.queries(states), k)
         fitted = replace(fitted, ranker=replace(ranker, index=index))
-    tasks = np.array_split(np.arange(n_users), -(-n_users // _USERS_AT_ONCE))
+    tasks = np.split(np.arange(n_users), range(_USERS_AT_ONCE, n_users, _USERS_AT_ONCE))
     parts = counted("Listing", spread(ray, _lists, tasks, fitted, k, without), len(tasks))
     lists = pl.concat(parts).with_columns(
         user=pl.lit(fitted.histories.user_ids).gather(pl.col("user")),
@@ -46,7 +49,13 @@ def next_visits(fitted: Fitted, users: np.ndarray) -> Situations:
 
 
 def _lists(users: np.ndarray, fitted: Fitted, k: int, without: np.ndarray) -> pl.DataFrame:
-    items, scores = fitted.ranker.rank(next_visits(fitted, users), k, without=without)
+    def rank(some: np.ndarray) -> Ranking:
+        return fitted.ranker.rank(next_visits(fitted, some), k, without=without)
+
+    # A core for each batch: the products are too thin for BLAS to share out well.
+    batches = np.split(users, range(REQUESTS_AT_ONCE, len(users), REQUESTS_AT_ONCE))
+    with threadpool_limits(1), ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        items, scores = stacked(list(pool.map(rank, batches)))
     row, place = np.nonzero(items >= 0)
     columns = users[row], place.astype(np.int32) + 1, items[row, place], scores[row, place]
     return pl.DataFrame(dict(zip(("user", "rank", "item", "score"), columns, strict=True)))

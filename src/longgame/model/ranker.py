@@ -20,7 +20,7 @@ from longgame.model.scoring import best_columns, best_shortlisted, mark_seen, sh
 from longgame.model.settings import PAGE
 from longgame.offline.trained import Trained
 
-_SCORES_AT_ONCE = 4_000_000
+REQUESTS_AT_ONCE, _SCORES_AT_ONCE = 1024, 4_000_000
 _LAST = -1e4  # puts an item behind all others without removing it
 
 
@@ -68,16 +68,16 @@ class Ranker:
         without: np.ndarray | None = None,
     ) -> Ranking:
         """The top `k`. Given positions to choose `among`, seen ones go last instead of going."""
-        parts = [self._rank(part, k, among, without) for part in self.batches(situations)]
-        return (
-            parts[0] if len(parts) == 1 else Ranking(*map(np.concatenate, zip(*parts, strict=True)))
-        )
+        parts = _slices(len(situations.states), REQUESTS_AT_ONCE)
+        return stacked([self._rank(situations.select(rows), k, among, without) for rows in parts])
 
     def batches(self, situations: Situations) -> Iterator[Situations]:
-        width = len(self.catalogue) if self.index is None else 0
-        size = next((n for n in (1024, 256) if n * width <= _SCORES_AT_ONCE), 32)
-        for start in range(0, max(len(situations.states), 1), size):
-            yield situations.select(slice(start, start + size))
+        """Few enough at a time to score the whole catalogue for each."""
+        return map(situations.select, self._scored_together(len(situations.states)))
+
+    def _scored_together(self, requests: int) -> Iterator[slice]:
+        fitting = (n for n in (1024, 256) if n * len(self.catalogue) <= _SCORES_AT_ONCE)
+        return _slices(requests, next(fitting, 32))
 
     def queries(self, states: np.ndarray) -> np.ndarray:
         """All that ranking these states could multiply the items' keys by."""
@@ -115,7 +115,12 @@ class Ranker:
         def best(query: Any, count: int) -> Ranking:
             if self.index is not None and among is None:
                 return self._search(self.index, situations, query, count, without)
-            return self._exact(situations, query, count, among, without)
+            return stacked(
+                [
+                    self._exact(situations.select(rows), query[rows], count, among, without)
+                    for rows in self._scored_together(len(query))
+                ]
+            )
 
         own, shift = self.policy.propose(situations.states)
         lead = k if self.departure >= PAGE else min(k, self.departure)
@@ -196,6 +201,14 @@ def led_by(first: Ranking, rest: Ranking) -> Ranking:
     order = np.argsort(-scores, axis=1, kind="stable")[:, : rest.items.shape[1]]
     rows = np.arange(len(order))[:, None]
     return Ranking(items[rows, order], scores[rows, order])
+
+
+def stacked(parts: list[Ranking]) -> Ranking:
+    return parts[0] if len(parts) == 1 else Ranking(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _slices(length: int, size: int) -> Iterator[slice]:
+    return (slice(start, start + size) for start in range(0, max(length, 1), size))
 
 
 def _pasts(situations: Situations) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

@@ -4,9 +4,10 @@ import numpy as np
 from numba import njit
 
 UNSEEN, SEEN_EARLIER, SEEN_THIS_SESSION = 0, 1, 2
+_BLOCK = 128
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def mark_seen(
     item: np.ndarray, starts: np.ndarray, openings: np.ndarray, ends: np.ndarray, n_items: int
 ) -> np.ndarray:
@@ -18,7 +19,7 @@ def mark_seen(
     return marks
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def shift_seen(
     scores: np.ndarray,
     item: np.ndarray,
@@ -36,7 +37,7 @@ def shift_seen(
                 scores[request, item[row]] += shifts[SEEN_EARLIER + (row >= openings[request])]
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def best_shortlisted(
     shortlists: np.ndarray,
     queries: np.ndarray,
@@ -70,7 +71,7 @@ def best_shortlisted(
     return items, scores
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def _insert(items: np.ndarray, scores: np.ndarray, item: int, score: float) -> None:
     place = len(items)
     while place > 0 and scores[place - 1] < score:
@@ -88,19 +89,31 @@ def best_columns(scores: np.ndarray, count: int) -> np.ndarray:
     return _best_by_insertion(scores, count)
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def _best_by_insertion(scores: np.ndarray, count: int) -> np.ndarray:
     """Several times quicker than partitioning, since nearly every score fails one comparison."""
     best = np.empty((len(scores), count), np.int64)
     for request in range(len(scores)):
         row, kept = scores[request], best[request]
         bar = np.float32(-np.inf)
-        for column in range(len(row)):
-            if row[column] > bar or column < count:
-                place = min(column, count - 1)
-                while place > 0 and row[kept[place - 1]] < row[column]:
-                    kept[place] = kept[place - 1]
-                    place -= 1
-                kept[place] = column
-                bar = row[kept[min(column, count - 1)]]
+        for start in range(0, len(row), _BLOCK):
+            if start >= count and not _any_above(row[start : start + _BLOCK], bar):
+                continue
+            for column in range(start, min(start + _BLOCK, len(row))):
+                if row[column] > bar or column < count:
+                    place = min(column, count - 1)
+                    while place > 0 and row[kept[place - 1]] < row[column]:
+                        kept[place] = kept[place - 1]
+                        place -= 1
+                    kept[place] = column
+                    bar = row[kept[min(column, count - 1)]]
     return best
+
+
+@njit(cache=True, inline="always")
+def _any_above(scores: np.ndarray, bar: float) -> bool:
+    """With no early exit, so that it compiles to vector instructions."""
+    found = False
+    for column in range(len(scores)):
+        found |= scores[column] > bar
+    return found
