@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -68,6 +69,24 @@ def test_the_floor_on_hit_rate_holds(small_model):
         0.2 * hits["behaviour"] / hits["events"]
     )
     assert small_model.report["departure"]["places"] >= 1
+
+
+def test_lists_follow_the_trend_only_where_fashions_pass(small_model, tmp_path):
+    """Each half of the users has its own items, until everyone turns to ten that were rare."""
+    random = np.random.default_rng(0)
+    user, rows = random.integers(300, size=12_000), np.arange(12_000)
+    item = 10 + 2 * random.integers(10, size=len(rows)) + user % 2
+    is_fashion = random.random(len(rows)) < np.where(rows > 9400, 0.9, 0.01)
+    item[is_fashion] = random.integers(10, size=is_fashion.sum())
+    log = pl.DataFrame({"user": user, "item": item, "time": 1_700_000_000 + 600 * rows})
+    model = lg.fit(log, steps=500, out=tmp_path)
+    assert model.report["departure"]["trend"] > 0 == small_model.report["departure"]["trend"]
+    fitted = lg.load(tmp_path)._fitted
+    plain = lg.Model(replace(fitted, ranker=replace(fitted.ranker, trend=0.0)))
+    in_fashion = [
+        (each.recommend_all()["item"].cast(int) < 10).mean() for each in (lg.load(tmp_path), plain)
+    ]
+    assert in_fashion[0] > in_fashion[1] + 0.1
 
 
 def test_features_lift_hits_for_new_users_and_new_items(tmp_path):

@@ -39,8 +39,8 @@ class Explorer:
         self.head.grow()
         ranker, states = self.shelf.fitted.ranker, situations.states
         seen = ranker.repeats.served(keep_all=among is not None)
-        own, shift = ranker.policy.propose(states)
-        scores = _scores(self.shelf, situations, shift if own is None else own + shift, seen, among)
+        own, logged = ranker.queries(states)
+        scores = _scores(self.shelf, situations, own, seen, among)
         proposed = _best(scores, max(ranker.candidates, PAGE))
         room = self._room(states, scores, proposed.items, draws, among)
         items = np.hstack([proposed.items, room])
@@ -58,9 +58,7 @@ class Explorer:
         places = np.where(np.take_along_axis(is_open, order, 1), -np.arange(lead), -np.inf)
         first = Ranking(np.take_along_axis(items, order, 1), places)
         if ranker.departure < PAGE and k > lead:
-            if ranker.behaviour is not ranker.policy:
-                own = ranker.behaviour.propose(states).behaviour
-            scores = _scores(self.shelf, situations, own, seen, among)
+            scores = _scores(self.shelf, situations, logged, seen, among)
         return _filled(led_by(first, _best(scores, k)))
 
     def _room(

@@ -1,4 +1,4 @@
-"""Choosing, on the validation period, how the served list treats seen items and how far it departs.
+"""Choosing, on the validation period, how a list treats seen items and trends, and its departure.
 
 Only which items came next is used, never their rewards, so those can still judge the result.
 """
@@ -17,6 +17,7 @@ from longgame.model.settings import PAGE, LogSettings
 _INSTANT_REPEAT_ODDS = 3.0
 _MARGIN = 1.0  # standard errors by which the floor must be cleared
 _RESERVE = 0.25  # of the room under the floor, kept back because later periods differ
+_TRENDS, _TREND_MARGIN = (0.25, 0.5, 0.75), 3.0
 _MOST_EVENTS, _MOST_SCORES = 12_000, 500_000_000
 
 
@@ -40,6 +41,11 @@ class Trial(NamedTuple):
     def hits(self, ranking: Ranking) -> np.ndarray:
         return (ranking.items == self.item[:, None]).any(axis=1)
 
+    def clears(self, surplus: np.ndarray, margin: float) -> bool:
+        """Whether the events' total is `margin` standard errors above zero, clustered by user."""
+        totals = np.bincount(np.unique(self.user, return_inverse=True)[1], surplus)
+        return bool(totals.sum() >= margin * np.sqrt(len(totals)) * totals.std())
+
 
 @dataclass(frozen=True)
 class HitRates:
@@ -62,24 +68,19 @@ def calibrated(ranker: Ranker, prepared: Prepared, settings: LogSettings) -> Ran
     earlier, this_session = _repeat_odds(ranker, trial)
     instant = bool(this_session > np.log(_INSTANT_REPEAT_ODDS))
     ranker = replace(ranker, repeats=Repeats(earlier, this_session, prepared.repeats, instant))
+    ranker = replace(ranker, trend=_best_trend(ranker, trial))
     if settings.departure is not None:
         return replace(ranker, departure=settings.departure)
 
     logged = as_logged(ranker).rank(trial.situations, PAGE)
     own = replace(ranker, departure=PAGE).rank(trial.situations, PAGE)
-    users = np.unique(trial.user, return_inverse=True)[1]
     share = settings.hit_rate_floor and 1 - (1 - settings.hit_rate_floor) * (1 - _RESERVE)
     floor = share * trial.hits(logged)
     for places in range(PAGE, 0, -1):
         served = led_by(Ranking(own.items[:, :places], own.scores[:, :places]), logged)
-        surplus = np.bincount(users, trial.hits(served) - floor)
         # A place drops the behaviour's least likely item, so on average it costs under 1 / PAGE.
         is_cheap = places <= round(PAGE * (1 - settings.hit_rate_floor), 6) - 1
-        if (
-            is_cheap
-            or not floor.any()
-            or surplus.sum() >= _MARGIN * np.sqrt(len(surplus)) * surplus.std()
-        ):
+        if is_cheap or not floor.any() or trial.clears(trial.hits(served) - floor, _MARGIN):
             return replace(ranker, departure=places)
     return as_logged(ranker)
 
@@ -102,6 +103,18 @@ def hit_rates(ranker: Ranker, prepared: Prepared) -> HitRates:
         behaviour=float(trial.hits(as_logged(ranker).rank(trial.situations, PAGE)).mean()),
         recent_popularity=float((np.vstack(popular) == trial.item[:, None]).any(axis=1).mean()),
     )
+
+
+def _best_trend(ranker: Ranker, trial: Trial) -> float:
+    """Item vectors remember what was popular in training, so where fashions pass they lag."""
+    chosen, hits = 0.0, trial.hits(as_logged(ranker).rank(trial.situations, PAGE)).astype(int)
+    plain = hits
+    for trend in _TRENDS:
+        tried = trial.hits(replace(ranker, departure=0, trend=trend).rank(trial.situations, PAGE))
+        if tried.sum() <= hits.sum():
+            break
+        chosen, hits = trend, tried
+    return chosen if chosen and trial.clears(hits - plain, _TREND_MARGIN) else 0.0
 
 
 def _repeat_odds(ranker: Ranker, trial: Trial) -> tuple[float, float]:

@@ -28,7 +28,7 @@ def everyones_lists(fitted: Fitted, k: int, without: np.ndarray, ray: str | None
     require_memory(rows * _BYTES_A_ROW, f"A table of {rows:,} recommendations", "Lower k.")
     if len(ranker.catalogue) >= INDEXED_ITEMS and n_users >= INDEXED_USERS and k <= _INDEXED_K:
         states = next_visits(fitted, some_rows(np.arange(n_users), _TRIAL_USERS)).states
-        index = ItemIndex.of(ranker.catalogue.keys, ranker.queries(states), k)
+        index = ItemIndex.of(ranker.catalogue.keys, np.vstack(ranker.queries(states)), k)
         fitted = replace(fitted, ranker=replace(ranker, index=index))
     tasks = np.split(np.arange(n_users), range(_USERS_AT_ONCE, n_users, _USERS_AT_ONCE))
     parts = counted("Listing", spread(ray, _lists, tasks, fitted, k, without), len(tasks))

@@ -81,6 +81,7 @@ def up_to_date(
         "departure": {
             "places": ranker.departure,
             "candidates": ranker.candidates,
+            "trend": ranker.trend,
             "hit_rate_floor": settings.log.hit_rate_floor,
             "repeats_allowed": ranker.repeats.allowed,
         },

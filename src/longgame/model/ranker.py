@@ -57,6 +57,7 @@ class Ranker:
     repeats: Repeats
     departure: int
     candidates: int
+    trend: float = 0.0  # the share of a list's behaviour score that is recent popularity alone
     index: ItemIndex | None = None
 
     def rank(
@@ -79,11 +80,17 @@ class Ranker:
         fitting = (n for n in (1024, 256) if n * len(self.catalogue) <= _SCORES_AT_ONCE)
         return _slices(requests, next(fitting, 32))
 
-    def queries(self, states: np.ndarray) -> np.ndarray:
-        """All that ranking these states could multiply the items' keys by."""
+    def queries(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What lists multiply the items' keys by: the policy's query, and the behaviour's."""
         own, shift = self.policy.propose(states)
-        logged = np.asarray(self.behaviour.propose(states).behaviour)
-        return np.vstack([shift if own is None else own + shift, logged])
+        logged = own if self.behaviour is self.policy else self.behaviour.propose(states).behaviour
+        policy = shift if own is None else self._with_trend(own) + shift
+        return np.asarray(policy), self._with_trend(logged)
+
+    def _with_trend(self, query: Any) -> np.ndarray:
+        mixed = (1 - self.trend) * np.asarray(query)
+        mixed[:, self.catalogue.vectors.shape[1]] += self.trend
+        return mixed
 
     def scores(self, situations: Situations, query: np.ndarray, seen: np.ndarray) -> np.ndarray:
         scores = query @ self.catalogue.keys
@@ -122,18 +129,16 @@ class Ranker:
                 ]
             )
 
-        own, shift = self.policy.propose(situations.states)
+        own, logged = self.queries(situations.states)
         lead = k if self.departure >= PAGE else min(k, self.departure)
         if lead:
-            items, scores = best(shift if own is None else own + shift, max(lead, self.candidates))
+            items, scores = best(own, max(lead, self.candidates))
             if self.candidates > 1:
                 page = np.s_[:, : self.candidates]
                 self._select(situations.states, items[page], scores[page])
             ranking = Ranking(items[:, :lead], scores[:, :lead])
         if lead < k:
-            if self.behaviour is not self.policy:
-                own = self.behaviour.propose(situations.states).behaviour
-            ranking = led_by(ranking, best(own, k)) if lead else best(own, k)
+            ranking = led_by(ranking, best(logged, k)) if lead else best(logged, k)
         return Ranking(np.where(np.isfinite(ranking.scores), ranking.items, -1), ranking.scores)
 
     def _exact(

@@ -31,7 +31,7 @@ _CATALOGUE = "vectors", "effect", "popularity"
 def write_model(fitted: Fitted, folder: Path) -> None:
     ranker, histories, state = fitted.ranker, fitted.histories, fitted.encoders.state
     meta: dict[str, Any] = {
-        "ranker": [list(ranker.repeats), ranker.departure, ranker.candidates],
+        "ranker": [list(ranker.repeats), ranker.departure, ranker.candidates, ranker.trend],
         "histories": [histories.session_gap, histories.usual_gap, histories.end],
         "state": [state.item_dims, state.user_dims, state.context_dims, state.has_feedback],
         "columns": asdict(fitted.columns),
@@ -79,14 +79,14 @@ def read_model(folder: Path) -> Fitted:
         pl.Series("id", _unpacked(arrays[name]), pl.String) for name in ("item_ids", "user_ids")
     )
     catalogue = Catalogue(item_ids, *(arrays[f"catalogue.{name}"] for name in _CATALOGUE))
-    repeats, departure, candidates = meta["ranker"]
+    repeats, *choices = meta["ranker"]
     scales: dict[str, Any] = {
         name: arrays[f"state.{name}"] for name in ("feedback_scale", "count_scale")
     }
     features = [FeatureEncoder.from_saved(meta[name], arrays, name) for name in _FEATURES]
     timeline = Timeline(*(arrays[f"events.{field.name}"] for field in fields(Timeline)))
     return Fitted(
-        ranker=Ranker(policy, behaviour, catalogue, Repeats(*repeats), departure, candidates),
+        ranker=Ranker(policy, behaviour, catalogue, Repeats(*repeats), *choices),
         encoders=Encoders(StateEncoder(*meta["state"], **scales), *features),
         histories=Histories(user_ids, arrays["user_features"], timeline, *meta["histories"]),
         columns=Columns(**meta["columns"]),
