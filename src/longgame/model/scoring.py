@@ -111,7 +111,7 @@ def _best_by_insertion(scores: np.ndarray, count: int) -> np.ndarray:
 
 
 @njit(cache=True, inline="always")
-def _any_above(scores: np.ndarray, bar: float) -> bool:
+def _any_above(scores: np.ndarray, bar: np.float32) -> bool:
     """With no early exit, so that it compiles to vector instructions."""
     found = False
     for column in range(len(scores)):
