@@ -1,6 +1,6 @@
 """Fit, serve simulated users over HTTP, dump, and fit again. Is the second model better?
 
-    python benchmarks/live_loop.py [--users 500] [--seed 0]
+    python benchmarks/live_loop.py [--users 1000] [--seed 0]
 
 The first log never shows the best items. Both models are judged frozen, on fresh users.
 """
@@ -60,7 +60,7 @@ def longgame(*arguments):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--users", type=int, default=500)
+    parser.add_argument("--users", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     world = World(seed=options.seed)
