@@ -18,6 +18,7 @@ from longgame.model.settings import PAGE
 
 _PROVEN, _TRIALS = 8, 6  # the room for unfamiliar items: the best so far, and a draw's own picks
 _SHORTLIST = 64
+_TIE = 1e-5  # ties go by name and not by rounding, which varies with the batch
 _OPEN = -5e3  # a score below it marks an item that the user has seen and that goes last
 
 Among = Sequence[np.ndarray] | None  # each request's candidates, as positions
@@ -47,6 +48,8 @@ class Explorer:
         is_open = (items >= 0) & (np.take_along_axis(scores, items, 1) > _OPEN)
         asked = np.where(is_open, items, items[:, :1])  # what cannot be shown must sway nothing
         values = self.head.values(states, asked, draws, proposed.items.shape[1])
+        by_name = self.shelf.names[items].argsort(axis=1).argsort(axis=1)
+        values = values - _TIE * ranker.policy.value_scale.unit * by_name
         trials = np.where(is_open, values, -np.inf)[:, -_TRIALS:]
         is_open[:, -_TRIALS:] &= np.arange(_TRIALS) == trials.argmax(axis=1)[:, None]  # one a list
         values = np.where(is_open, values, -np.inf)
