@@ -2,9 +2,7 @@
 
 For each event, take several outcomes: the feedback, the rest of the session's reward, and the
 later sessions'. Remove what the state predicts, and average by item. Those means are noisy, the
-later one most, so they are shrunk by empirical Bayes. The prior's covariance is measured between
-two halves of the users, where noise cancels; it lets a precise outcome stand in for a noisy one
-as far as the two go together, and it is zero where items make no difference.
+later one most, so they are shrunk by empirical Bayes.
 """
 
 from collections.abc import Iterable
@@ -12,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from longgame.logs.effect_prior import shrunk_means
+
 _RIDGE = 10.0
-_EVIDENCE_NEEDED = 1.0  # standard errors taken off each measured variance
 
 
 class Evidence(NamedTuple):
@@ -65,26 +64,7 @@ def item_effects(chunks: Iterable[Evidence], n_items: int, n_outcomes: int) -> E
         axes[:, kept] * np.sqrt(variance[kept]),
     )
     counts, sums = counts.reshape(2, n_items), (sums @ whiten).reshape(2, n_items, kept.sum())
-    prior, directions = _prior(counts, sums)
-    total, total_count = sums.sum(0) @ directions, counts.sum(0)[:, None]
-    posterior = total * prior / (total_count * prior + 1)
-    means = posterior @ directions.T @ restore.T
+    means, total_count = shrunk_means(counts, sums) @ restore.T, counts.sum(0)[:, None]
     return Effects(
         means.astype(np.float32), covariance - (total_count * means).T @ means / counts.sum()
     )
-
-
-def _prior(counts: np.ndarray, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The variances of true effects, along their principal directions."""
-    # Items count by their precision, up to a point: a few hits must not set the prior for all.
-    capped = np.minimum(counts, np.quantile(counts.sum(0)[counts.any(0)], 0.95))
-    weight = capped[0] * capped[1]
-    first, second = sums / np.maximum(counts, 1)[..., None]
-    if not weight.any():
-        return np.zeros(sums.shape[-1]), np.eye(sums.shape[-1])
-    weight = weight / weight.sum()
-    cross = (first * weight[:, None]).T @ second
-    variance, directions = np.linalg.eigh((cross + cross.T) / 2)
-    products = (first @ directions) * (second @ directions)
-    error = np.sqrt((weight[:, None] ** 2 * (products - variance) ** 2).sum(0))
-    return np.maximum(variance - _EVIDENCE_NEEDED * error, 0), directions
