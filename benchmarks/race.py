@@ -17,7 +17,7 @@ from measuring import PEER, spread
 
 GOAL, ROUNDS = 58, 3
 STEPS, RATES = (500, 1000, 1500, 2000, 3000, 4000, 6000, 8000, 12_000, 16_000), (1e-3, 3e-3)
-TUNING_USERS, JUDGED_USERS = (150, 50_000), (500, 100_000)
+TUNING_USERS, JUDGED_USERS = (500, 50_000), (500, 100_000)
 SIDES = {"d3rlpy": (*PEER, "race"), "Longgame": (sys.executable, __file__)}
 
 
