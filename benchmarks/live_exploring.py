@@ -17,8 +17,8 @@ from longgame.worlds.engagement import World
 from longgame.worlds.rollout import simulate
 
 DEFAULT = LiveSettings().exploration
-# Each method has the best of three rates, as tried in the world of seed 101.
-DISCOVERY = {"frozen": 0, "held draw": DEFAULT, "draw per request": 1.0, "epsilon-greedy": 0.05}
+# The rivals have their best rates in the worlds of seeds 101 to 104.
+DISCOVERY = {"frozen": 0, "held draw": DEFAULT, "draw per request": 0.5, "epsilon-greedy": 0.02}
 NOTHING = {"frozen": 0, "held draw": DEFAULT}
 
 

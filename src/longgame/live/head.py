@@ -6,11 +6,13 @@
 
 φ is the critic's last layer, which barely tells new items apart; hence the terms for each item.
 Feedback is many times less noisy than returns and needs no waiting, so it has its own regression,
-and κ is what the log showed it to be worth.
+and κ is what the log showed it to be worth, or a floor: among good candidates, feedback is a surer
+guide than the critic's small differences.
 
 Two kinds of item are marked down. What is shown and passed over would otherwise never produce
 evidence, and so be explored for ever. And if the log's better-liked items did harm later, a new one
-that is well liked is suspected of the same until its returns are in.
+that is well liked is suspected of the same until its returns are in. A draw settles each suspicion
+one way or the other, so that a harmless item gets its trial.
 
 A user who tries one unfamiliar item under a held draw tries others too, and they share a return.
 So `later` is fitted with one more regressor, the share of such items among the rest, which is 0
@@ -28,7 +30,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from longgame.live.critic import values_and_features
-from longgame.live.draws import noise
+from longgame.live.draws import NO_DRAW, noise
+from longgame.live.lure import Lure
 from longgame.live.regression import ItemRegression
 from longgame.live.shelf import Shelf
 from longgame.logs.state import Requests
@@ -46,7 +49,7 @@ _SHARED_NAME = 2**32  # no item's
 _TASTE_SD, _DRIFT_SD, _LEAST_LIKING_SD = 0.1, 0.15, 0.25
 # Prior sds and floors, in sds of returns. The shared weights are held tightly because many events
 # share one return, so their evidence is far weaker than its count.
-_HEAD_SD, _GROUP_SD, _LEAST_ITEM_SD, _LEAST_WORTH = 0.002, 0.003, 0.02, 0.05
+_HEAD_SD, _GROUP_SD, _LEAST_ITEM_SD, _LEAST_WORTH = 0.002, 0.003, 0.02, 0.15
 _FLAT_SD = 10.0
 _EXPECTED_TAKES = 3.0  # the evidence at which neglect gets half of its say
 
@@ -80,8 +83,8 @@ class Head:
         rows = some_rows(np.arange(len(log)), _WARM_EVENTS)
         self._liking_sd = max(float(self._usual[log.item[rows]].std()), _LEAST_LIKING_SD)
         effects, usual = fitted.ranker.catalogue.effect[log.item[rows]], self._usual[log.item[rows]]
-        self._lure, spread = _cost_of_being_liked(effects - self.worth * usual, usual > 0)
-        self._item_sd = max(spread, _LEAST_ITEM_SD * unit)
+        self._lure = Lure.of(effects - self.worth * usual, usual)
+        self._item_sd = max(self._lure.spread, _LEAST_ITEM_SD * unit)
         self._unsampled = shelf.logged - np.bincount(log.item[rows], minlength=len(shelf))
 
         states = self.states(log, rows, fitted.histories.user_features)
@@ -173,11 +176,16 @@ class Head:
         shown, taken, evidence = self._uptake.T
         expected = shown * taken.sum() / max(shown.sum(), 1)
         uptake = (taken + _EXPECTED_TAKES) / (expected + _EXPECTED_TAKES)
-        self._markdown = -self._item_sd * np.log(np.minimum(uptake, 1))
+        self._neglect = -self._item_sd * np.log(np.minimum(uptake, 1))
         tried = np.flatnonzero(self.shelf.is_unfamiliar[: len(uptake)] & (evidence > 0))
         usual = self._usual[np.minimum(tried, self.shelf.modelled)]
         liking, sd = usual + self._now.item_means(tried)[:, 1], self._now.item_sds(tried)[:, 1]
-        self._markdown[tried] += self._lure * ndtr(liking / sd) * self._doubt(tried)
+        later, later_sd = self._later.item_means(tried)[:, 0], self._later.item_sds(tried)[:, 0]
+        chance = self._lure.chance(
+            liking, sd, later / later_sd**2, later_sd**-2 - self._item_sd**-2
+        )
+        self._suspicion = np.zeros(len(uptake))
+        self._suspicion[tried] = chance * self._doubt(tried)
 
     def values(
         self, states: np.ndarray, items: np.ndarray, draws: np.ndarray, proposed: int
@@ -186,19 +194,22 @@ class Head:
         frozen, critic = self._critic(states, items)
         frozen[:, proposed:] -= self._wishfulness(frozen, items[:, proposed:], proposed)
         x, own = self._shared(critic, items), _own(self._taste(states), True)
-        own_noise = noise(draws, self.shelf.names[items], 1 + own.shape[1])
+        own_noise = noise(draws, self.shelf.names[items], 2 + own.shape[1])
         shared_noise = noise(draws, np.full((len(draws), 1), _SHARED_NAME), 1 + x.shape[-1])[:, 0]
         ones = np.ones((*items.shape, 1))
-        now = self._now.predict(ones, own, items, shared_noise[:, :1], own_noise[..., 1:])
+        now = self._now.predict(ones, own, items, shared_noise[:, :1], own_noise[..., 2:])
         later = self._later.predict(x, ones[:, 0], items, shared_noise[:, 1:], own_noise[..., :1])
-        return frozen + self.worth * now + later - self._markdown[items]
+        chance = self._suspicion[items]
+        is_lure = np.where(draws[:, None] == NO_DRAW, chance, ndtr(own_noise[..., 1]) < chance)
+        return frozen + self.worth * now + later - self._neglect[items] - self._lure.cost * is_lure
 
     def prospects(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Without asking the critic: each item's value, its sd, and whether it has been tried."""
         later = self._later.item_means(items)[:, 0] + self._groups(items) @ self._later.mean[-3:]
         now = self.worth * self._now.item_means(items)[:, 1]
         sds = self._later.item_sds(items)[:, 0], self.worth * self._now.item_sds(items)[:, 1]
-        known = self.shelf.fitted.ranker.catalogue.effect[items] - self._markdown[items]
+        markdown = self._neglect[items] + self._lure.cost * self._suspicion[items]
+        known = self.shelf.fitted.ranker.catalogue.effect[items] - markdown
         known += self._new_level * (self.shelf.logged[items] == 0)
         return known + now + later, np.hypot(*sds), self._uptake[items, 2] > 0
 
@@ -263,14 +274,6 @@ class Head:
 
     def _taste(self, states: np.ndarray) -> np.ndarray:
         return ((self._memory(states) - self._taste_centre) @ self._taste_axes).clip(-4, 4)
-
-
-def _cost_of_being_liked(effects: np.ndarray, is_liked: np.ndarray) -> tuple[float, float]:
-    """How much worse the better-liked items turn out, if at all, and the sd that this leaves."""
-    if is_liked.all() or not is_liked.any():
-        return 0.0, float(effects.std())
-    cost = max(float(effects[~is_liked].mean() - effects[is_liked].mean()), 0.0)
-    return cost, float((effects + cost * is_liked).std())
 
 
 def _own(taste: np.ndarray, is_live: bool) -> np.ndarray:

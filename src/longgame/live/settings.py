@@ -6,7 +6,7 @@ from longgame.core.settings import Settings
 
 
 class LiveSettings(Settings):
-    exploration: float = Field(0.25, ge=0, le=1)
+    exploration: float = Field(0.5, ge=0, le=1)
     hold_sessions: int = Field(4, ge=1)
     holdout: float = Field(0, ge=0, le=1)
     shadow: bool = False
