@@ -16,7 +16,7 @@ import numpy as np
 from measuring import PEER, spread
 
 GOAL, ROUNDS = 58, 3
-STEPS, RATES = (500, 1000, 1500, 2000, 3000, 4000, 6000, 8000, 12_000, 16_000), (1e-3, 3e-3)
+STEPS, RATES = range(1500, 8000, 250), (1e-3, 3e-3)  # close, so that neither side overshoots
 TUNING_USERS, JUDGED_USERS = (500, 50_000), (500, 100_000)
 SIDES = {"d3rlpy": (*PEER, "race"), "Longgame": (sys.executable, __file__)}
 
