@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 from measuring import in_new_process, spread
 
-from longgame.logs.read import read_log
+from longgame.data.read import read_log
 
 EVENTS_IN_SESSION = 8
 TIME_FORMAT = "%Y-%m-%d %H:%M:%S"

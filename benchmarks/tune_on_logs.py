@@ -1,7 +1,8 @@
 """Three values of each method's main setting, by true gain, in a world that no figure reports."""
 
 from longgame.experiments.resact import FULL, gains
-from longgame.model.settings import PAGE, FitSettings
+from longgame.model.settings import FitSettings
+from longgame.ranking.ranker import PAGE
 
 SEED = 100
 GRIDS = {

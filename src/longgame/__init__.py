@@ -7,9 +7,9 @@ from longgame.core.errors import DivergenceError, InputError, LonggameError, Sto
 
 if TYPE_CHECKING:
     from longgame.core.transitions import Transitions
+    from longgame.data.event_log import EventLog
+    from longgame.data.read import read_log
     from longgame.evaluation.verdict import Evaluation
-    from longgame.logs.event_log import EventLog
-    from longgame.logs.read import read_log
     from longgame.model.evaluate import evaluate
     from longgame.model.fit import fit
     from longgame.model.model import Model, Recommendation, load
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `import longgame` does not wait for JAX.
 _HOMES = {
-    "EventLog": "logs.event_log",
+    "EventLog": "data.event_log",
     "Evaluation": "evaluation.verdict",
     "Model": "model.model",
     "Policy": "offline.policy",
@@ -26,7 +26,7 @@ _HOMES = {
     "evaluate": "model.evaluate",
     "fit": "model.fit",
     "load": "model.model",
-    "read_log": "logs.read",
+    "read_log": "data.read",
     "train": "offline.policy",
 }
 __all__ = [

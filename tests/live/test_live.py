@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 
 import longgame as lg
-from longgame.live import ConflictError, Live, dump, pasts
+from longgame.live import ConflictError, Live, dump, history_cache
 from longgame.live.critic import values_and_features
 from longgame.live.learner import event_clock
 
@@ -269,7 +269,7 @@ def test_a_deleted_user_stays_deleted(open_live, small_model, other_model, store
 
 
 def test_memory_for_users_is_bounded(open_live, monkeypatch):
-    monkeypatch.setattr(pasts, "MOST_CACHED_BYTES", 50_000)
+    monkeypatch.setattr(history_cache, "MOST_CACHED_BYTES", 50_000)
     live = open_live()
     live.add_events([event("u1", "i0001")])
     before = listed(live, "u1")

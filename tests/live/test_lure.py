@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from longgame.live.lure import Lure
+from longgame.live.clickbait_prior import Lure
 
 
 def test_the_cut_falls_in_the_gap_between_harmless_and_harmful_items():

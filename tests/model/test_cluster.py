@@ -12,7 +12,7 @@ from ray.cluster_utils import Cluster
 
 import longgame as lg
 from longgame.core.cluster import connect, spread
-from longgame.model import effects, everyone
+from longgame.model import batch_recommend, effects
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +64,7 @@ def test_reading(address, small_log, sessions):
 
 def test_fitting_and_listing(address, small_log, monkeypatch):
     monkeypatch.setattr(effects, "_CHUNK", 3000)
-    monkeypatch.setattr(everyone, "_USERS_AT_ONCE", 100)
+    monkeypatch.setattr(batch_recommend, "_USERS_AT_ONCE", 100)
     here, there = (lg.fit(small_log, steps=250, ray=each) for each in (None, address))
     assert there.report == here.report
     assert there.recommend_all(ray=address).equals(here.recommend_all())

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import longgame as lg
-from longgame.model.ranker import Ranking, Repeats, led_by
-from longgame.model.scoring import best_columns
+from longgame.ranking.ranker import Ranking, Repeats, led_by
+from longgame.ranking.scoring import best_columns
 
 
 def items(ranked):

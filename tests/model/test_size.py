@@ -9,10 +9,10 @@ import polars as pl
 import pytest
 
 import longgame as lg
-from longgame.model import everyone
-from longgame.model.catalogue import Catalogue
-from longgame.model.index import ItemIndex
-from longgame.model.ranker import Repeats
+from longgame.model import batch_recommend
+from longgame.ranking.catalogue import Catalogue
+from longgame.ranking.index import ItemIndex
+from longgame.ranking.ranker import Repeats
 
 
 @pytest.fixture(scope="module")
@@ -32,8 +32,8 @@ def test_the_index_finds_the_exact_lists(large, monkeypatch, repeats, excluded):
     model = lg.Model(replace(large, ranker=replace(large.ranker, repeats=repeats)))
     exclude = [str(item) for item in range(30_000 - excluded, 30_000)]
     exact, searches, shortlist = model.recommend_all(exclude=exclude), [], ItemIndex.shortlist
-    monkeypatch.setattr(everyone, "INDEXED_ITEMS", 0)
-    monkeypatch.setattr(everyone, "INDEXED_USERS", 0)
+    monkeypatch.setattr(batch_recommend, "INDEXED_ITEMS", 0)
+    monkeypatch.setattr(batch_recommend, "INDEXED_USERS", 0)
     monkeypatch.setattr(
         ItemIndex, "shortlist", lambda *a: searches.append(len(a[1])) or shortlist(*a)
     )

@@ -16,7 +16,7 @@ import typer
 from longgame.core.errors import InputError
 
 if TYPE_CHECKING:
-    from longgame.logs.event_log import EventLog
+    from longgame.data.event_log import EventLog
 
 LogArgument = Annotated[
     str, typer.Argument(metavar="LOG", help="A file, folder or quoted glob of events.")
@@ -85,7 +85,7 @@ class LogOptions:
         return given
 
     def read(self, source: str, ray: str | None = None) -> "EventLog":
-        from longgame.logs.read import read_log
+        from longgame.data.read import read_log
 
         return read_log(source, ray=ray, **self.arguments())
 

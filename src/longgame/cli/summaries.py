@@ -11,7 +11,7 @@ from longgame.cli.output import print_table
 from longgame.cli.progress import say
 
 if TYPE_CHECKING:
-    from longgame.logs.event_log import EventLog
+    from longgame.data.event_log import EventLog
 
 
 def say_what_was_read(log: "EventLog") -> None:

@@ -10,19 +10,19 @@ import numpy as np
 from longgame.core.cluster import spread
 from longgame.core.errors import DivergenceError, InputError
 from longgame.core.stages import logger
+from longgame.data.event_log import EventLog
 from longgame.evaluation.verdict import Evaluation
-from longgame.logs.event_log import EventLog
 from longgame.model.fitted import Fitted
 from longgame.model.judging import judge_period
 from longgame.model.learn import ranker_of, train_on, up_to_date
 from longgame.model.logged_period import held_out_period
 from longgame.model.prepare import Prepared, SideTables, prepare
-from longgame.model.ranker import Ranker
-from longgame.model.room import require_room_to_fit
-from longgame.model.settings import PAGE, FitSettings, LogSettings
+from longgame.model.resource_checks import require_room_to_fit
+from longgame.model.settings import FitSettings, LogSettings
 from longgame.model.training_data import LogData
 from longgame.offline.algorithm import TrainSettings
 from longgame.offline.trained import Trained
+from longgame.ranking.ranker import PAGE, Ranker
 
 
 class Contender(NamedTuple):

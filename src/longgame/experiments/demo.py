@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from longgame.experiments.simulated import as_recommender
-from longgame.logs.write import write_table
+from longgame.io.write import write_table
 from longgame.model.departure import as_logged
 from longgame.model.fit import fit
 from longgame.model.model import Model

@@ -11,18 +11,18 @@ from typing import Literal
 
 import numpy as np
 
+from longgame.data.timeline import Timeline
 from longgame.live.activity import Activity, LiveEvents
+from longgame.live.catalogue import LiveCatalogue
 from longgame.live.draws import NO_DRAW, held_draw
 from longgame.live.evidence import Account, revise
-from longgame.live.head import Head
 from longgame.live.lists import Explorer, frozen_lists
 from longgame.live.returns import Maturity
 from longgame.live.settings import LiveSettings
-from longgame.live.shelf import Shelf
-from longgame.logs.state import Requests, first_at_least
-from longgame.logs.timeline import Timeline
+from longgame.live.value_posterior import Head
 from longgame.model.fitted import Fitted
-from longgame.model.scene import Situations
+from longgame.state.feature_context import StateBatch
+from longgame.state.pooled import Requests, first_at_least
 from longgame.worlds.engagement import DAY, Users, World
 from longgame.worlds.rollout import START, Recommender, Record, click_chaser, item_ids
 
@@ -56,7 +56,7 @@ def run_live(
     fitted: Fitted, world: World, method: Method, settings: LiveSettings, n_users: int
 ) -> Record:
     """All of the world's items are on offer. For ε-greedy, `settings.exploration` is ε."""
-    shelf, ids = Shelf(fitted), item_ids(world).to_list()
+    shelf, ids = LiveCatalogue(fitted), item_ids(world).to_list()
     shelf.change([(id, False, None) for id in ids])
     to_shelf = shelf.meet(ids)
     to_world = np.argsort(to_shelf)
@@ -105,7 +105,7 @@ def _draws(method: Method, settings: LiveSettings, record: Record, users: np.nda
 
 
 def _dithered(
-    items: np.ndarray, shelf: Shelf, epsilon: float, random: np.random.Generator
+    items: np.ndarray, shelf: LiveCatalogue, epsilon: float, random: np.random.Generator
 ) -> np.ndarray:
     """Like the draws, it is spared the items that the log already knows well."""
     pool = np.flatnonzero(shelf.is_unfamiliar if shelf.is_unfamiliar.any() else shelf.offered)
@@ -122,7 +122,7 @@ def _past(record: Record, users: np.ndarray, to_shelf: np.ndarray) -> tuple[Time
 
 def _situations(
     fitted: Fitted, record: Record, users: np.ndarray, to_shelf: np.ndarray
-) -> Situations:
+) -> StateBatch:
     past, end = _past(record, users, to_shelf)[0], record.count[users].cumsum()
     start = end - record.count[users]
     opening = first_at_least(past.session, start, end, record.users.session[users])
@@ -131,7 +131,7 @@ def _situations(
 
 
 def _account(
-    shelf: Shelf, maturity: Maturity, record: Record, to_shelf: np.ndarray, day: int
+    shelf: LiveCatalogue, maturity: Maturity, record: Record, to_shelf: np.ndarray, day: int
 ) -> Account:
     n_users = len(record.count)
     past, nth = _past(record, np.arange(n_users), to_shelf)

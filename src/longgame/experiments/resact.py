@@ -16,15 +16,16 @@ import numpy as np
 
 from longgame.core.cluster import spread
 from longgame.core.stages import counted
+from longgame.data.read import read_log
 from longgame.experiments.compare import contenders
 from longgame.experiments.figures import Figure, guide
 from longgame.experiments.simulated import as_recommender, true_value, waiting_users
 from longgame.explore import plots
-from longgame.logs.read import read_log
 from longgame.model.evaluate import judge_log
 from longgame.model.fitted import Fitted
-from longgame.model.settings import PAGE, FitSettings
+from longgame.model.settings import FitSettings
 from longgame.offline.algorithms import METHODS
+from longgame.ranking.ranker import PAGE
 from longgame.worlds.engagement import World
 from longgame.worlds.rollout import click_chaser, simulate
 

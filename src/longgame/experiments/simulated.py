@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from longgame.logs.event_log import MICROSECONDS
-from longgame.logs.rewards import RewardRule
-from longgame.logs.state import Requests, first_at_least
-from longgame.logs.timeline import Timeline
+from longgame.data.timeline import Timeline
+from longgame.io.times import MICROSECONDS
 from longgame.model.fitted import Fitted
+from longgame.state.pooled import Requests, first_at_least
+from longgame.value.rewards import RewardRule
 from longgame.worlds.engagement import DAY, Users, World
 from longgame.worlds.rollout import Recommender, Record, item_ids, simulate
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from longgame.live.shelf import Shelf
+from longgame.data.timeline import Timeline
+from longgame.live.catalogue import LiveCatalogue
 from longgame.live.store import Records
-from longgame.logs.timeline import Timeline
 from longgame.model.fitted import Fitted
 
 
@@ -24,7 +24,7 @@ class LiveEvents(NamedTuple):
     reward: np.ndarray
 
     @classmethod
-    def of(cls, records: Records, users: Sequence[str], shelf: Shelf) -> "LiveEvents":
+    def of(cls, records: Records, users: Sequence[str], shelf: LiveCatalogue) -> "LiveEvents":
         """A decision's rewards go to the first event that named it."""
         unpaid, codes = reward_sums(records), {user: code for code, user in enumerate(users)}
         columns = list(zip(*records.events, strict=True)) or [()] * 7

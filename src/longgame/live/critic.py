@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from longgame.model.ranker import Ranker
+from longgame.ranking.ranker import Ranker
 
 _PAIRS_AT_ONCE = 1024
 

@@ -10,14 +10,14 @@ import numpy as np
 from pydantic_core import from_json, to_json
 
 from longgame.core.errors import InputError
+from longgame.live.catalogue import MOST_NEW_ITEMS, LiveCatalogue, encode_features
 from longgame.live.draws import NO_DRAW, falls_within, held_draw, key_of
 from longgame.live.engine import Engine
+from longgame.live.history_cache import Moment
 from longgame.live.lists import behaviour_lists, frozen_lists
 from longgame.live.messages import Decision, FieldError, RankRequest, Shown
-from longgame.live.pasts import Moment
 from longgame.live.schema import DecisionRow
 from longgame.live.settings import LiveSettings
-from longgame.live.shelf import MOST_NEW_ITEMS, Shelf, encode_features
 from longgame.live.store import wall_clock
 
 _MOST_SCORES = 4_000_000
@@ -80,7 +80,7 @@ def as_decision(row: DecisionRow) -> Decision:
     )
 
 
-def _job(shelf: Shelf, settings: LiveSettings, request: RankRequest, moment: Moment) -> Job:
+def _job(shelf: LiveCatalogue, settings: LiveSettings, request: RankRequest, moment: Moment) -> Job:
     among = context = None
     if request.context and shelf.fitted.encoders.context.size:
         try:

@@ -3,15 +3,15 @@
 import time
 
 from longgame.core.errors import InputError
-from longgame.live.head import Head
+from longgame.live.catalogue import LiveCatalogue
+from longgame.live.history_cache import HistoryCache
 from longgame.live.learner import Learner
 from longgame.live.lists import Explorer
-from longgame.live.pasts import Pasts
 from longgame.live.returns import Maturity
-from longgame.live.shelf import Shelf
 from longgame.live.store import Store
-from longgame.logs.rewards import RewardFunction
+from longgame.live.value_posterior import Head
 from longgame.model.fitted import Fitted
+from longgame.value.rewards import RewardFunction
 
 _MOST_TO_DROP = 10_000  # beyond this many new events, emptying the cache is cheaper
 _LEARNING_SHARE = 0.25  # of the time, under load
@@ -28,9 +28,9 @@ class Engine:
         reward: RewardFunction | None,
     ) -> None:
         self.version, self._store, self._marks = version, store, store.marks()
-        self.shelf = Shelf(fitted)
+        self.shelf = LiveCatalogue(fitted)
         self.shelf.change(store.items_after(0))
-        self.pasts = Pasts(self.shelf, store)
+        self.pasts = HistoryCache(self.shelf, store)
         self.explorer: Explorer | None = None
         self._learner: Learner | None = None
         self._rest_until = 0.0

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from longgame.live.activity import Activity, reward_sums
-from longgame.live.head import Head
 from longgame.live.returns import Earned, Maturity
 from longgame.live.store import Records
+from longgame.live.value_posterior import Head
 
 
 class Account(NamedTuple):

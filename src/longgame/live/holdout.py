@@ -6,10 +6,11 @@ from typing import Any
 import polars as pl
 
 from longgame.core.errors import InputError
+from longgame.data.event_log import DEFAULT_SESSION_GAP_MINUTES
+from longgame.data.sessions import in_sessions
+from longgame.io.times import MICROSECONDS
 from longgame.live.sequential import Ratio, is_lopsided, margin
 from longgame.live.tables import read_frame, snapshot
-from longgame.logs.event_log import DEFAULT_SESSION_GAP_MINUTES, MICROSECONDS
-from longgame.logs.sessions import in_sessions
 
 _ALPHA, _SPLIT_ALPHA = 0.05, 0.001
 _FEWEST_USERS = 30  # in each arm

@@ -6,9 +6,9 @@ import numpy as np
 
 from longgame.live.activity import Activity, LiveEvents, model_codes
 from longgame.live.evidence import Account, observe_decisions, revise
-from longgame.live.head import Head
 from longgame.live.returns import Maturity
 from longgame.live.store import Records, Store
+from longgame.live.value_posterior import Head
 
 _EVENTS_A_STEP = 2_000
 _USERS_AT_ONCE = 1_000

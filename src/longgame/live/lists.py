@@ -8,13 +8,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from longgame.live.catalogue import LiveCatalogue
 from longgame.live.draws import NO_DRAW, noise
-from longgame.live.head import Head
-from longgame.live.shelf import Shelf
-from longgame.model.ranker import Ranking, led_by
-from longgame.model.scene import Situations
-from longgame.model.scoring import best_columns
-from longgame.model.settings import PAGE
+from longgame.live.value_posterior import Head
+from longgame.ranking.ranker import PAGE, Ranking, led_by
+from longgame.ranking.scoring import best_columns
+from longgame.state.feature_context import StateBatch
 
 _PROVEN, _TRIALS = 8, 6  # the room for unfamiliar items: the best so far, and a draw's own picks
 _SHORTLIST = 64
@@ -35,7 +34,7 @@ class Explorer:
         self.head.solve()
         self._shortlist = None
 
-    def lists(self, situations: Situations, k: int, draws: np.ndarray, among: Among) -> np.ndarray:
+    def lists(self, situations: StateBatch, k: int, draws: np.ndarray, among: Among) -> np.ndarray:
         """Positions, best first, and −1 where no item is left."""
         self.head.grow()
         ranker, states = self.shelf.fitted.ranker, situations.states
@@ -103,7 +102,9 @@ class Explorer:
         return self._shortlist
 
 
-def frozen_lists(shelf: Shelf, situations: Situations, k: int, among: Among) -> list[np.ndarray]:
+def frozen_lists(
+    shelf: LiveCatalogue, situations: StateBatch, k: int, among: Among
+) -> list[np.ndarray]:
     """Exactly what `Model.recommend` gives."""
     ranker = shelf.fitted.ranker
     if among is None:
@@ -115,7 +116,7 @@ def frozen_lists(shelf: Shelf, situations: Situations, k: int, among: Among) -> 
 
 
 def behaviour_lists(
-    shelf: Shelf, situations: Situations, k: int, keys: Sequence[int]
+    shelf: LiveCatalogue, situations: StateBatch, k: int, keys: Sequence[int]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Draws without replacement from the reconstructed behaviour, and each one's chance."""
     ranker = shelf.fitted.ranker
@@ -134,7 +135,7 @@ def behaviour_lists(
 
 
 def _scores(
-    shelf: Shelf, situations: Situations, query: object, seen: np.ndarray, among: Among
+    shelf: LiveCatalogue, situations: StateBatch, query: object, seen: np.ndarray, among: Among
 ) -> np.ndarray:
     scores = shelf.fitted.ranker.scores(situations, np.asarray(query), seen)
     if among is None:

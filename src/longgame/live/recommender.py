@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 
 from longgame.core.archive import checksum
 from longgame.core.errors import InputError
+from longgame.live.catalogue import MOST_NEW_ITEMS, encode_features
 from longgame.live.database import IN_MEMORY
 from longgame.live.deciding import as_decision, decide, digest
 from longgame.live.engine import Engine
@@ -27,11 +28,10 @@ from longgame.live.messages import (
 )
 from longgame.live.schema import DecisionRow
 from longgame.live.settings import LiveSettings
-from longgame.live.shelf import MOST_NEW_ITEMS, encode_features
 from longgame.live.store import Store
-from longgame.logs.rewards import RewardFunction
 from longgame.model.fitted import Fitted
 from longgame.model.model import Model, load
+from longgame.value.rewards import RewardFunction
 
 _REQUEST, _REWARD, _CHANGES = (
     TypeAdapter(RankRequest),

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from longgame.live.shelf import Shelf
-from longgame.logs.returns import ReturnTable
-from longgame.logs.rewards import RewardFunction
-from longgame.logs.timeline import Timeline
+from longgame.data.timeline import Timeline
+from longgame.live.catalogue import LiveCatalogue
+from longgame.value.returns import ReturnTable
+from longgame.value.rewards import RewardFunction
 
 _PATIENCE = 1.5  # × the gap within which three quarters of returns come
 _SAMPLE_EVENTS = 500_000
@@ -31,14 +31,14 @@ class Earned(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Maturity:
-    shelf: Shelf
+    shelf: LiveCatalogue
     function: RewardFunction | None
     patience: int
     horizon: int
     still_away: float  # what is yet to come from a user who is overdue
 
     @classmethod
-    def of(cls, shelf: Shelf, function: RewardFunction | None) -> "Maturity":
+    def of(cls, shelf: LiveCatalogue, function: RewardFunction | None) -> "Maturity":
         fitted = shelf.fitted
         rule, log = fitted.rule, fitted.histories.timeline.select(slice(_SAMPLE_EVENTS))
         horizon = round(rule.churn_horizon)

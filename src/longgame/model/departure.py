@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from longgame.model.prepare import Prepared
-from longgame.model.ranker import Ranker, Ranking, Repeats, led_by
-from longgame.model.scene import Situations, some_rows
-from longgame.model.scoring import best_columns
-from longgame.model.settings import PAGE, LogSettings
+from longgame.model.settings import LogSettings
+from longgame.ranking.ranker import PAGE, Ranker, Ranking, Repeats, led_by
+from longgame.ranking.scoring import best_columns
+from longgame.state.feature_context import StateBatch, some_rows
 
 _INSTANT_REPEAT_ODDS = 3.0
 _MARGIN = 1.0  # standard errors by which the floor must be cleared
@@ -24,7 +24,7 @@ _MOST_EVENTS, _MOST_SCORES = 12_000, 500_000_000
 class Trial(NamedTuple):
     """Logged events, and the situations just before them."""
 
-    situations: Situations
+    situations: StateBatch
     item: np.ndarray
     user: np.ndarray
 

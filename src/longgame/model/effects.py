@@ -6,16 +6,16 @@ import numpy as np
 
 from longgame.core.cluster import spread
 from longgame.core.stages import counted
-from longgame.logs.item_effects import Controls, Effects, Evidence, item_effects
-from longgame.logs.returns import ReturnTable
-from longgame.model.scene import Scene, some_rows
+from longgame.state.feature_context import FeatureContext, some_rows
+from longgame.value.item_effects import Controls, Effects, Evidence, item_effects
+from longgame.value.returns import ReturnTable
 
 _CHUNK = 100_000
 _MOST_EVENTS = 4_000_000
 
 
 class _Material(NamedTuple):
-    scene: Scene
+    scene: FeatureContext
     vectors: np.ndarray
     tables: list[ReturnTable]
     log_gap: np.ndarray
@@ -24,7 +24,7 @@ class _Material(NamedTuple):
 
 
 def measure_effects(
-    scene: Scene,
+    scene: FeatureContext,
     vectors: np.ndarray,
     tables: list[ReturnTable],
     settled: np.ndarray,

@@ -5,16 +5,16 @@ from typing import Any
 
 from longgame.core.errors import InputError
 from longgame.core.transitions import Transitions
+from longgame.data.event_log import EventLog
+from longgame.data.read import read_log
 from longgame.evaluation.transitions import evaluate_transitions
 from longgame.evaluation.verdict import Evaluation
-from longgame.logs.event_log import EventLog
-from longgame.logs.read import read_log
-from longgame.logs.rewards import RewardFunction
-from longgame.logs.sources import Source
+from longgame.io.sources import Source
 from longgame.model.fitted import Fitted
 from longgame.model.judging import Findings, OwnPolicy, judge_period
 from longgame.model.logged_period import later_period
 from longgame.model.model import Model
+from longgame.value.rewards import RewardFunction
 
 
 def evaluate(

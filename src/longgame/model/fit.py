@@ -8,20 +8,20 @@ import polars as pl
 
 from longgame.core.errors import InputError
 from longgame.core.stages import logger
-from longgame.logs.event_log import EventLog
-from longgame.logs.read import read_log
-from longgame.logs.rewards import RewardFunction
-from longgame.logs.side_tables import read_side_table
-from longgame.logs.sources import Source
+from longgame.data.event_log import EventLog
+from longgame.data.read import read_log
+from longgame.data.side_tables import read_side_table
+from longgame.io.sources import Source
 from longgame.model.judging import judge_period
 from longgame.model.learn import example_users, train_ranker, up_to_date
 from longgame.model.logged_period import held_out_period
 from longgame.model.model import Model
 from longgame.model.prepare import SideTables, prepare
-from longgame.model.room import require_room_to_fit
+from longgame.model.resource_checks import require_room_to_fit
 from longgame.model.run_folder import claimed
 from longgame.model.settings import FitSettings
 from longgame.offline.loop import Callback
+from longgame.value.rewards import RewardFunction
 
 
 def fit(

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from longgame.logs.event_log import Columns
-from longgame.logs.rewards import RewardRule
-from longgame.logs.state import Requests
-from longgame.logs.timeline import Split, Timeline
-from longgame.model.histories import Histories
-from longgame.model.ranker import Ranker
-from longgame.model.scene import Encoders, Situations
+from longgame.data.event_log import Columns
+from longgame.data.timeline import Split, Timeline
+from longgame.ranking.ranker import Ranker
+from longgame.state.feature_context import Encoders, StateBatch
+from longgame.state.histories import Histories
+from longgame.state.pooled import Requests
+from longgame.value.rewards import RewardRule
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +37,8 @@ class Fitted:
         requests: Requests,
         user_features: np.ndarray,
         context: pl.DataFrame | None = None,
-    ) -> Situations:
+    ) -> StateBatch:
         features = self.encoders.context.encode(context, len(requests.now))
         vectors = self.ranker.catalogue.vectors
         states = self.encoders.state.encode(timeline, requests, vectors, user_features, features)
-        return Situations(states, timeline, requests)
+        return StateBatch(states, timeline, requests)

@@ -9,14 +9,14 @@ import polars as pl
 
 from longgame.evaluation.transitions import item_chances
 from longgame.evaluation.verdict import Evaluation, Judgement, cannot_tell, judge
-from longgame.logs.rewards import HOUR, RewardFunction
 from longgame.model.fitted import Fitted
 from longgame.model.guardrails import guardrails, item_shifts, return_curve
 from longgame.model.logged_period import LoggedPeriod
 from longgame.model.logged_steps import Chooser, list_chooser, logged_steps
-from longgame.model.scene import Situations
-from longgame.model.scoring import best_columns
-from longgame.model.settings import PAGE
+from longgame.ranking.ranker import PAGE
+from longgame.ranking.scoring import best_columns
+from longgame.state.feature_context import StateBatch
+from longgame.value.rewards import HOUR, RewardFunction
 
 OwnPolicy = Callable[[pl.DataFrame, list[str]], Any]
 _USUAL_GAMMA = 0.9
@@ -88,7 +88,7 @@ def judge_period(
 def _own(policy: OwnPolicy, period: LoggedPeriod, fitted: Fitted) -> Chooser:
     items, timeline = fitted.ranker.catalogue.ids.to_list(), period.scene.timeline
 
-    def choose(rows: np.ndarray, _: Situations) -> tuple[np.ndarray, np.ndarray]:
+    def choose(rows: np.ndarray, _: StateBatch) -> tuple[np.ndarray, np.ndarray]:
         time = pl.Series(timeline.time[rows]).cast(pl.Datetime("us", "UTC"))
         requests = pl.DataFrame({"user": period.user_ids.gather(timeline.user[rows]), "time": time})
         if period.scene.context is not None:

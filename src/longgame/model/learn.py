@@ -7,15 +7,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from longgame.logs.event_log import MICROSECONDS, EventLog
-from longgame.logs.rewards import HOUR
-from longgame.logs.summary import summarise
+from longgame.data.event_log import EventLog
+from longgame.data.summary import summarise
+from longgame.io.times import MICROSECONDS
+from longgame.model.batch_recommend import next_visits
 from longgame.model.departure import as_logged, calibrated, hit_rates
-from longgame.model.everyone import next_visits
 from longgame.model.fitted import Fitted
-from longgame.model.histories import Histories
 from longgame.model.prepare import Prepared, SideTables
-from longgame.model.ranker import Ranker, Repeats
 from longgame.model.run_folder import CHECKPOINTS
 from longgame.model.settings import FitSettings
 from longgame.model.training_data import LogData
@@ -23,6 +21,9 @@ from longgame.offline.algorithm import TrainSettings
 from longgame.offline.algorithms import build
 from longgame.offline.loop import Callback, run_training
 from longgame.offline.trained import Trained
+from longgame.ranking.ranker import Ranker, Repeats
+from longgame.state.histories import Histories
+from longgame.value.rewards import HOUR
 
 _LISTED = 5
 

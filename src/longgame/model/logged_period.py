@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 
 from longgame.core.errors import InputError
-from longgame.logs.event_log import EventLog
-from longgame.logs.timeline import Timeline
+from longgame.data.event_log import EventLog
+from longgame.data.timeline import Timeline
 from longgame.model.fitted import Fitted
 from longgame.model.prepare import Prepared
-from longgame.model.scene import Scene
+from longgame.state.feature_context import FeatureContext
 
 _CHANCE_REPEATS = 0.05  # coarse times make a few events of two separate logs coincide
 
@@ -19,7 +19,7 @@ _CHANCE_REPEATS = 0.05  # coarse times make a few events of two separate logs co
 class LoggedPeriod:
     """`is_judged`, `is_decision` and `propensity` go row for row with the scene's timeline."""
 
-    scene: Scene
+    scene: FeatureContext
     user_ids: pl.Series
     is_judged: np.ndarray
     is_decision: np.ndarray
@@ -81,7 +81,7 @@ def later_period(log: EventLog, fitted: Fitted) -> LoggedPeriod:
         f"{is_repeat.sum():,} events coincide with ones that the model has, and get no weight."
     )
     return LoggedPeriod(
-        scene=Scene(timeline, fitted.encoders, features, context),
+        scene=FeatureContext(timeline, fitted.encoders, features, context),
         user_ids=log.user_ids,
         is_judged=is_new,
         is_decision=merged(False, is_decision & ~is_repeat),

@@ -7,15 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from longgame.data.timeline import Timeline
 from longgame.evaluation.steps import Steps, accumulate
-from longgame.logs.rewards import HOUR, Outcomes, RewardRule
-from longgame.logs.state import StateEncoder
-from longgame.logs.timeline import Timeline
 from longgame.model.logged_period import LoggedPeriod
-from longgame.model.ranker import Ranker
-from longgame.model.scene import Situations
-from longgame.model.scoring import best_columns
-from longgame.model.settings import PAGE
+from longgame.ranking.ranker import PAGE, Ranker
+from longgame.ranking.scoring import best_columns
+from longgame.state.feature_context import StateBatch
+from longgame.state.pooled import StateEncoder
+from longgame.value.rewards import HOUR, Outcomes, RewardRule
 
 # The columns of `Steps.outcomes`. From RETURNED on, they mark a return within `curve_hours`.
 REWARD, SESSIONS, EVENTS, LOG_GAP, FEEDBACK, RATED, RETURNED = range(7)
@@ -27,13 +26,13 @@ _CURVE_POINTS = 7
 _RAKING_PRIOR = 5.0
 
 # Given timeline rows and their situations: the chance of each catalogue item, and the first page.
-Chooser = Callable[[np.ndarray, Situations], tuple[sparse.csr_array | np.ndarray, np.ndarray]]
+Chooser = Callable[[np.ndarray, StateBatch], tuple[sparse.csr_array | np.ndarray, np.ndarray]]
 
 
 def list_chooser(ranker: Ranker, shown: int) -> Chooser:
     """Shows one of the first `shown` places of the served list, each as often."""
 
-    def choose(_: np.ndarray, situations: Situations) -> tuple[sparse.csr_array, np.ndarray]:
+    def choose(_: np.ndarray, situations: StateBatch) -> tuple[sparse.csr_array, np.ndarray]:
         items = ranker.rank(situations, max(shown, PAGE)).items
         row, place = np.nonzero(items[:, :shown] >= 0)
         chance = (1 / np.bincount(row)[row]).astype(np.float32)

@@ -13,19 +13,19 @@ import tomli_w
 
 from longgame.core.atomic import replacing
 from longgame.core.errors import InputError
-from longgame.logs.features import FeatureEncoder
-from longgame.logs.ids import to_id, to_ids
-from longgame.logs.new_events import read_new_events
-from longgame.logs.sources import Source
-from longgame.logs.times import TimeStyle, to_times
-from longgame.model.everyone import everyones_lists
+from longgame.data.new_events import read_new_events
+from longgame.io.ids import to_id, to_ids
+from longgame.io.sources import Source
+from longgame.io.times import TimeStyle, to_times
+from longgame.model.batch_recommend import batch_recommend
 from longgame.model.fitted import Fitted
-from longgame.model.histories import NewEvents
-from longgame.model.ranker import Ranker
 from longgame.model.run_folder import MODEL, claimed
 from longgame.model.saving import read_model, write_model
-from longgame.model.scene import Situations
 from longgame.offline.policy import Policy, load_policy
+from longgame.ranking.ranker import Ranker
+from longgame.state.feature_context import StateBatch
+from longgame.state.features import FeatureEncoder
+from longgame.state.histories import NewEvents
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ class Model:
         _check_k(k)
         excluded = [] if exclude is None else self._item_ids("exclude", exclude)
         without = self._fitted.ranker.catalogue.find(excluded)
-        return everyones_lists(self._fitted, k, without[without >= 0], ray)
+        return batch_recommend(self._fitted, k, without[without >= 0], ray)
 
     def save(self, path: str | Path) -> None:
         """Write the model and its report to a folder that is new, empty, or an earlier run's."""
@@ -153,7 +153,7 @@ class Model:
         context: Mapping[str, Any] | None,
         user_features: Mapping[str, Any] | None,
         at: datetime | float | str | None,
-    ) -> Situations:
+    ) -> StateBatch:
         fitted, histories, code = self._fitted, self._fitted.histories, self._code(user)
         new = None if new_events is None else self._new_events(user, new_events)
         past = histories.of_user(code, new)
@@ -218,8 +218,8 @@ def _check_k(k: int) -> None:
 
 
 def _among_only(
-    ranker: Ranker, situation: Situations, wanted: list[str], new: list[str]
-) -> tuple[Ranker, Situations]:
+    ranker: Ranker, situation: StateBatch, wanted: list[str], new: list[str]
+) -> tuple[Ranker, StateBatch]:
     """A catalogue of just the candidates, so that adding new ones does not copy the whole."""
     catalogue = ranker.catalogue
     known = np.sort(catalogue.find(wanted))[len(new) :]

@@ -7,18 +7,18 @@ import numpy as np
 import polars as pl
 
 from longgame.core.errors import InputError
-from longgame.logs.event_log import EventLog
-from longgame.logs.features import FeatureEncoder
-from longgame.logs.popularity import popularity_at
-from longgame.logs.returns import ReturnTable
-from longgame.logs.rewards import HOUR, RewardFunction, RewardRule
-from longgame.logs.state import StateEncoder
-from longgame.logs.taste_vectors import placed_vectors, taste_vectors
-from longgame.logs.timeline import Split, Timeline
-from longgame.model.catalogue import Catalogue
+from longgame.data.event_log import EventLog
+from longgame.data.timeline import Split, Timeline
 from longgame.model.effects import measure_effects
-from longgame.model.scene import Encoders, Scene
 from longgame.model.settings import LogSettings
+from longgame.ranking.catalogue import Catalogue
+from longgame.state.feature_context import Encoders, FeatureContext
+from longgame.state.features import FeatureEncoder
+from longgame.state.item_embeddings import item_embeddings, placed_vectors
+from longgame.state.pooled import StateEncoder
+from longgame.state.popularity import popularity_at
+from longgame.value.returns import ReturnTable
+from longgame.value.rewards import HOUR, RewardFunction, RewardRule
 
 _FEWEST_TRAINING_EVENTS = 10
 _REPEAT_SHARE = 0.02  # below it, repeats are slips such as a changed rating
@@ -38,8 +38,8 @@ class Prepared:
     """Items are coded in order of becoming known, so each catalogue is a prefix of the next."""
 
     split: Split
-    whole: Scene
-    training: Scene
+    whole: FeatureContext
+    training: FeatureContext
     rule: RewardRule
     returns: ReturnTable
     repeats: bool  # whether users have items again
@@ -91,7 +91,7 @@ def prepare(
     known = int(np.searchsorted(known_from, split.validation))
 
     if tables.item_vectors is None:
-        taste = taste_vectors(training, known, settings.item_dims)
+        taste = item_embeddings(training, known, settings.item_dims)
         taste = np.pad(taste, [(0, len(item_ids) - known), (0, 0)])
     else:
         taste = _given_vectors(tables.item_vectors, item_ids)
@@ -125,8 +125,8 @@ def prepare(
 
     prepared = Prepared(
         split=split,
-        whole=Scene(timeline, encoders, user_features, log.context),
-        training=Scene(training, encoders, user_features, context),
+        whole=FeatureContext(timeline, encoders, user_features, log.context),
+        training=FeatureContext(training, encoders, user_features, context),
         rule=rule,
         returns=returns(settings.lookahead),
         repeats=_repeat_share(training) >= _REPEAT_SHARE

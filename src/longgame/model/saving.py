@@ -10,18 +10,18 @@ import polars as pl
 
 from longgame.core.archive import Archive, read_archive, write_archive
 from longgame.core.errors import StorageError
-from longgame.logs.event_log import Columns
-from longgame.logs.features import FeatureEncoder
-from longgame.logs.rewards import RewardRule
-from longgame.logs.state import StateEncoder
-from longgame.logs.timeline import Split, Timeline
-from longgame.model.catalogue import Catalogue
+from longgame.data.event_log import Columns
+from longgame.data.timeline import Split, Timeline
 from longgame.model.fitted import Fitted
-from longgame.model.histories import Histories
-from longgame.model.ranker import Ranker, Repeats
 from longgame.model.run_folder import CHECKPOINTS, MODEL
-from longgame.model.scene import Encoders
 from longgame.offline.trained import Trained
+from longgame.ranking.catalogue import Catalogue
+from longgame.ranking.ranker import Ranker, Repeats
+from longgame.state.feature_context import Encoders
+from longgame.state.features import FeatureEncoder
+from longgame.state.histories import Histories
+from longgame.state.pooled import StateEncoder
+from longgame.value.rewards import RewardRule
 
 MODEL_VERSION = 1
 _FEATURES = "item", "user", "context"

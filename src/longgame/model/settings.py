@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 from pydantic import Field
 
 from longgame.core.settings import Settings
-from longgame.logs.returns import Discounting
-from longgame.logs.rewards import RewardName
 from longgame.offline.algorithm import TrainSettings
 from longgame.offline.algorithms import method_name, method_settings
-
-PAGE = 10  # the hit rate's cut-off
+from longgame.ranking.ranker import PAGE
+from longgame.value.returns import Discounting
+from longgame.value.rewards import RewardName
 
 
 class LogSettings(Settings):

@@ -3,10 +3,10 @@
 import numpy as np
 
 from longgame.core.archive import checksum
-from longgame.logs.popularity import KINDS, popularity_at
 from longgame.model.prepare import Prepared
-from longgame.model.scene import some_rows
 from longgame.offline.data import Batch, Shape, ValueScale, make_space
+from longgame.state.feature_context import some_rows
+from longgame.state.popularity import KINDS, popularity_at
 
 POOL_ROWS = 131_072
 _CHUNKS_A_POOL = 2

@@ -12,7 +12,7 @@ import numpy as np
 
 from longgame.core.archive import Archive, read_archive, write_archive
 from longgame.core.errors import DivergenceError, StorageError
-from longgame.core.room import require_memory
+from longgame.core.resource_checks import require_memory
 from longgame.offline import compile_cache
 from longgame.offline.algorithm import Algorithm, Nets
 from longgame.offline.data import Batch, Dataset, ValueScale

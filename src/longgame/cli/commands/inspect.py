@@ -7,7 +7,7 @@ from longgame.cli.log_options import LogArgument, LogOptions, with_log_options
 from longgame.cli.output import print_json, print_table
 
 if TYPE_CHECKING:
-    from longgame.logs.summary import LogSummary
+    from longgame.data.summary import LogSummary
 
 
 @with_log_options
@@ -17,7 +17,7 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON alone.")] = False,
 ) -> None:
     """Show how a log is read, and whether it is long enough to learn from."""
-    from longgame.logs.summary import summarise
+    from longgame.data.summary import summarise
 
     summary = summarise(options.read(log))
     if as_json:

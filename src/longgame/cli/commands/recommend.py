@@ -44,9 +44,9 @@ def command(
     if ray and not everyone:
         raise InputError("--ray goes with --all.")
 
-    from longgame.logs.side_tables import read_side_table
-    from longgame.logs.tables import read_table
-    from longgame.logs.write import check_table_path, write_table
+    from longgame.data.side_tables import read_side_table
+    from longgame.io.tables import read_table
+    from longgame.io.write import check_table_path, write_table
     from longgame.model.learn import titles_of
     from longgame.model.model import Model
     from longgame.model.saving import read_model

@@ -35,7 +35,7 @@ def command(
 
     import polars as pl
 
-    from longgame.logs.write import write_table
+    from longgame.io.write import write_table
 
     try:
         out.mkdir(parents=True, exist_ok=True)

@@ -10,7 +10,7 @@ import polars as pl
 from longgame.core.errors import InputError
 from longgame.explore import checks
 from longgame.explore.routes.network import Edge, Network
-from longgame.logs.tables import find_column, to_numbers
+from longgame.io.tables import find_column, to_numbers
 
 TIME_NAMES = ["time", "travel_time", "duration", "minutes", "seconds"]
 LENGTH_NAMES = ["length", "distance"]

@@ -9,8 +9,8 @@ import polars as pl
 from longgame.core.errors import InputError
 from longgame.explore.routes.attributes import TIME_NAMES
 from longgame.explore.routes.network import Edge
-from longgame.logs.sources import Source
-from longgame.logs.tables import find_column, read_table, to_ids, to_numbers
+from longgame.io.sources import Source
+from longgame.io.tables import find_column, read_table, to_ids, to_numbers
 
 MOST_EDGES = 5_000_000
 

@@ -9,7 +9,7 @@ from longgame.explore import checks
 from longgame.explore.routes.edge_tables import graph_of_table, read_positions
 from longgame.explore.routes.graphml import read_graphml
 from longgame.explore.routes.tntp import read_tntp
-from longgame.logs.sources import Source
+from longgame.io.sources import Source
 
 
 def read_graph(

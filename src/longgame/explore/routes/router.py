@@ -20,7 +20,7 @@ from longgame.explore.routes.edge_tables import read_trips
 from longgame.explore.routes.files import read_graph
 from longgame.explore.routes.network import Edge, Network
 from longgame.explore.saving import Learner
-from longgame.logs.sources import Source
+from longgame.io.sources import Source
 
 # Small enough to decide only between routes that tie.
 _TIE_BREAKING_SD = 1e-11

@@ -1,0 +1,1 @@
+"""From tables to events, impressions and sessions."""

@@ -1,0 +1,130 @@
+"""What a log holds, and whether there is enough of it to learn from."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import polars as pl
+
+from longgame.data.event_log import Columns, EventLog
+from longgame.io.times import MICROSECONDS
+
+_HOUR = 3_600 * MICROSECONDS
+# Rules of thumb: below these, a held-out period has too few returns to tell policies apart.
+_FEWEST_RETURNS = 1_000
+_FEWEST_RETURNING_USERS = 50
+_FEWEST_GAPS_IN_SPAN = 10
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """Hours from the end of a session to the start of the user's next. None if nobody returns."""
+
+    count: int
+    p10_hours: float | None
+    median_hours: float | None
+    p90_hours: float | None
+
+
+@dataclass(frozen=True)
+class LogSummary:
+    """Shares are of events. `reasons` says why the log is too short, where it is."""
+
+    rows: int
+    events: int
+    users: int
+    items: int
+    sessions: int
+    returning_users: int
+    session_gap_minutes: float | None
+    gaps: Gaps
+    first_time: str
+    last_time: str
+    span_days: float
+    repeat_share: float
+    tie_share: float
+    dropped: Mapping[str, int]
+    columns: Columns
+    notes: tuple[str, ...]
+    long_enough: bool
+    reasons: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def summarise(log: EventLog) -> LogSummary:
+    user, time, session = pl.col("user"), pl.col("time"), pl.col("session")
+    same_user = user == user.shift()
+    returns = (
+        log.events.lazy()
+        .select(user, hours=time.diff() / _HOUR, is_return=same_user & (session != session.shift()))
+        .filter("is_return")
+        .collect()
+    )
+    first, last, ties, pairs = log.events.select(
+        first=time.min(),
+        last=time.max(),
+        ties=(same_user & (time.diff() == 0)).sum(),
+        # Sorting counts distinct pairs in a fraction of the memory that hashing them takes.
+        pairs=(user.cast(pl.Int64) * len(log.item_ids) + pl.col("item")).sort().rle_id().max() + 1,
+    ).row(0)
+    hours = returns["hours"]
+    gaps = Gaps(len(hours), *(hours.quantile(share, "linear") for share in (0.1, 0.5, 0.9)))
+    returning_users = returns["user"].n_unique()
+    span_hours = (last - first) / _HOUR
+    reasons = tuple(_shortfalls(log, gaps, returning_users, span_hours))
+    return LogSummary(
+        rows=log.rows,
+        events=len(log),
+        users=len(log.user_ids),
+        items=len(log.item_ids),
+        sessions=log.events["session"][-1] + 1,
+        returning_users=returning_users,
+        session_gap_minutes=None if log.columns.session else log.session_gap_minutes,
+        gaps=gaps,
+        first_time=_iso(first),
+        last_time=_iso(last),
+        span_days=span_hours / 24,
+        repeat_share=1 - pairs / len(log),
+        tie_share=ties / len(log),
+        dropped=dict(log.dropped),
+        columns=log.columns,
+        notes=log.notes,
+        long_enough=not reasons,
+        reasons=reasons,
+    )
+
+
+def _shortfalls(
+    log: EventLog, gaps: Gaps, returning_users: int, span_hours: float
+) -> Iterator[str]:
+    if len(log.user_ids) == 1:
+        yield "It has one user. Export more users, or check --user-column."
+    if len(log.item_ids) == 1:
+        yield "It has one item, so there is nothing to choose. Check --item-column."
+    if gaps.median_hours is None:
+        fix = "check --session-column" if log.columns.session else "shorten --session-gap"
+        yield f"No user returns for a second session. Export a longer period, or {fix}."
+        return
+    if gaps.count < _FEWEST_RETURNS:
+        yield (
+            f"Returns for another session number {gaps.count:,}, and about {_FEWEST_RETURNS:,} are "
+            "needed. Export more users or a longer period."
+        )
+    if len(log.user_ids) > 1 and returning_users < _FEWEST_RETURNING_USERS:
+        yield (
+            f"Users who return number {returning_users:,}, and about {_FEWEST_RETURNING_USERS} are "
+            "needed. Export more users."
+        )
+    if span_hours < _FEWEST_GAPS_IN_SPAN * gaps.median_hours:
+        yield (
+            f"It spans {span_hours / gaps.median_hours:.1f} times the median gap between sessions, "
+            f"and later effects show only from about {_FEWEST_GAPS_IN_SPAN}. "
+            "Export a longer period."
+        )
+
+
+def _iso(time: int) -> str:
+    return (datetime.fromtimestamp(0, UTC) + timedelta(microseconds=time)).isoformat()

@@ -1,0 +1,1 @@
+"""From files to tables: formats, delimiters, numbers and times."""

@@ -1,0 +1,73 @@
+"""A table that has been opened and not yet read."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
+
+from longgame.core.errors import InputError
+from longgame.io.header import distinct_names
+
+HEAD_ROWS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """`reread` gives the rows by a slower way that forgives more, or says which line is wrong.
+
+    `rough_height` is an estimate of the rows still on disk.
+    """
+
+    label: str
+    rows: pl.LazyFrame
+    has_header: bool = True
+    reread: Callable[[], pl.LazyFrame] | None = None
+    rough_height: int = 0
+
+    @cached_property
+    def schema(self) -> pl.Schema:
+        return self.rows.collect_schema()
+
+    @cached_property
+    def names(self) -> list[str]:
+        return self.schema.names()
+
+    @cached_property
+    def head(self) -> pl.DataFrame:
+        return self.collect(lambda rows: rows.head(HEAD_ROWS))
+
+    def collect(
+        self, query: Callable[[pl.LazyFrame], pl.LazyFrame] = pl.LazyFrame.lazy
+    ) -> pl.DataFrame:
+        try:
+            try:
+                return query(self.rows).collect(engine="streaming")
+            except pl.exceptions.PolarsError:
+                if self.reread is None:
+                    raise
+                return query(self.reread()).collect(engine="streaming")
+        except (pl.exceptions.PolarsError, OSError) as error:
+            raise unreadable_file(self.label, error) from error
+
+
+def unreadable_file(label: str, error: BaseException) -> InputError:
+    cause = ascii(str(error).strip().partition("\n")[0][:200])[1:-1]
+    return InputError(
+        f"Cannot read {label}: {cause.rstrip('.')}. Check that it is whole and may be read, "
+        "or export it again."
+    )
+
+
+def without_empty_rows(rows: pl.LazyFrame) -> pl.LazyFrame:
+    """Drop the rows of a table of text that hold nothing but spaces."""
+    others = (~pl.selectors.first()).as_expr()
+    return rows.filter(pl.any_horizontal(pl.nth(0).str.contains(r"\S"), others.str.len_bytes() > 0))
+
+
+def flatten(rows: pl.LazyFrame) -> pl.LazyFrame:
+    """Give each nested field a column of its own, called `parent.field`."""
+    while nested := [name for name, kind in rows.collect_schema().items() if kind == pl.Struct]:
+        rows = rows.unnest(nested, separator=".")
+    names = rows.collect_schema().names()
+    return rows.rename(dict(zip(names, distinct_names(names), strict=True)))

@@ -1,1 +1,0 @@
-"""From files to one event table, then sessions, rewards, user states and item vectors."""

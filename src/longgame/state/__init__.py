@@ -1,0 +1,1 @@
+"""Histories, features and the sequence model: what is known of a user at a request."""

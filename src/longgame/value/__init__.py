@@ -1,0 +1,1 @@
+"""Rewards, returns, and what each item does for them."""
