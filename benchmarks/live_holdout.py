@@ -11,7 +11,7 @@ import argparse
 import numpy as np
 import polars as pl
 
-from longgame.live.holdout import compare_arms
+from longgame.live.experiment.analysis import compare_arms
 from longgame.worlds.engagement import World
 from longgame.worlds.rollout import START, click_chaser, simulate, uniform
 

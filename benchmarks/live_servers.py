@@ -85,13 +85,15 @@ class Postgres:
     def __init__(self, folder):
         self._folder, self._port, self._databases = folder, free_port(), 0
 
-    def new_database(self):
+    def new_database(self, options="", **defaults):
         import psycopg
 
         self._databases += 1
         server = f"postgresql://longgame@127.0.0.1:{self._port}"
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE store{self._databases}")
+            connection.execute(f"CREATE DATABASE store{self._databases} {options}")
+            for name, value in defaults.items():
+                connection.execute(f"ALTER DATABASE store{self._databases} SET {name} = '{value}'")
         return f"{server}/store{self._databases}"
 
     def start(self):

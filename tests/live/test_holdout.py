@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 from longgame.live import experiment
-from longgame.live.holdout import compare_arms
-from longgame.live.sequential import Ratio, margin
+from longgame.live.experiment.analysis import compare_arms
+from longgame.live.experiment.intervals import Ratio, margin
 
 HOUR = 3600
 

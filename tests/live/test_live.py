@@ -12,9 +12,9 @@ import polars as pl
 import pytest
 
 import longgame as lg
-from longgame.live import ConflictError, Live, dump, history_cache
+from longgame.live import ConflictError, Live, catalogue, dump, history_cache, recommender
+from longgame.live.clock import event_clock
 from longgame.live.critic import values_and_features
-from longgame.live.learner import event_clock
 
 START, DAY = 1_900_000_000, 86_400
 _ids = (f"id{number}" for number in itertools.count())
@@ -173,7 +173,7 @@ def test_holdout_and_shadow_serve_the_callers_order(open_live, store):
     requests = [{"user": f"v{n}", "k": 3, "candidates": order} for n in range(200)]
     held, again, shadow, plain = (
         open_live(store, **settings).rank_many({"id": next(_ids), **each} for each in requests)
-        for settings in ({"holdout": 0.5}, {"holdout": 0.5, "exploration": 0}, {"shadow": True}, {})
+        for settings in ({"holdout": 0.5}, {"exploration": 0}, {"shadow": True}, {"holdout": 0})
     )
     assert [each.arm for each in held] == [each.arm for each in again]
     controls = [each for each in held if each.arm == "holdout"]
@@ -278,9 +278,39 @@ def test_memory_for_users_is_bounded(open_live, monkeypatch):
     assert listed(live, "u1") == before
 
 
-def test_one_stray_time_does_not_move_the_clock_for_long():
-    assert event_clock(list(range(500))) == 499
-    assert 0 < event_clock([*range(100), 10**15, *range(100, 499)]) < 499
+@pytest.mark.parametrize("place", [0, 100, 470, 500])
+@pytest.mark.parametrize(("stray", "count"), [(10**15, 1), (10**15, 20), (-(10**15), 1)])
+def test_no_one_users_events_move_the_clock(place, stray, count):
+    events = [(time, f"u{time % 50}") for time in range(500)]
+    events[place:place] = [(stray, "wrong clock")] * count
+    assert event_clock(events) <= 499
+    assert event_clock(events) >= (495 if stray < 0 or place > 450 else 0)
+
+
+def test_an_event_of_2199_changes_nobody_elses_list(open_live):
+    live = open_live()
+    live.add_events(event(f"v{n}", f"i{n % 9:04d}", START + n) for n in range(400))
+    before = firsts(live, time=START + 400)
+    live.add_events([event("wrong clock", "i0050", "2199-01-01")])
+    after = firsts(live, time=START + 400)
+    assert live._engine.explorer.head.matured == 0 and (before - after).total() <= 4
+
+
+def test_unknown_candidates_leave_room_for_real_items(open_live, store, monkeypatch):
+    for module in (catalogue, recommender):
+        monkeypatch.setattr(module, "MOST_NEW_ITEMS", 50)
+    monkeypatch.setattr(catalogue, "_STRANGERS_KEPT", 10)
+    live, fresh = open_live(store), open_live()
+    for batch in range(6):
+        junk = [f"junk{batch}/{n}" for n in range(30)]
+        assert set(listed(live, "u1", 30, candidates=junk)) == set(junk)
+    assert listed(live, "u1", candidates=junk) == listed(fresh, "u1", candidates=junk)
+    live.add_events(event("v", f"typo{n}") for n in range(80))
+    listed(live, "v")
+    live.change_items(add=(real := [f"real{n}" for n in range(50)]))
+    assert set(real) <= set(listed(live, "nobody", 1000))
+    with pytest.raises(lg.InputError, match="50 new items at most"):
+        live.change_items(add=["one more"])
 
 
 def test_stores_that_cannot_be_used_are_named(small_model, tmp_path):

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from longgame.explore.beliefs.regression import BayesianRegression
-from longgame.live.draws import NO_DRAW, falls_within, noise
+from longgame.live.assignment import falls_within
+from longgame.live.draws import NO_DRAW, noise
 from longgame.live.regression import ItemRegression
 
 SHARED, OWN, ITEMS, NOISE_SD = 3, 2, 4, 0.7

@@ -41,9 +41,9 @@ def test_a_visit_over_http_reaches_the_store(http, store):
     for stored in (1, 0):
         reward = http.post("/reward", json={"id": "r", "decision": odd, "value": 2.5})
         assert reward.json()["stored"] == stored
-    log = dump(store).events
+    log, user = dump(store).events, odd.strip()
     assert log["time"].dt.epoch("ms").to_list() == [1_900_000_000_500] * 3
-    assert log.drop("time").rows() == [(odd, item, 3.5, 1.0), *[(odd, item, None, None)] * 2]
+    assert log.drop("time").rows() == [(user, item, 3.5, 1.0), *[(user, item, None, None)] * 2]
 
     text = http.get("/metrics").text
     samples = [s for family in text_string_to_metric_families(text) for s in family.samples]

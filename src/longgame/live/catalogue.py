@@ -15,12 +15,16 @@ from longgame.model.fitted import Fitted
 from longgame.ranking.catalogue import Catalogue
 from longgame.state.features import FeatureEncoder
 
-MOST_NEW_ITEMS = 200_000
+MOST_NEW_ITEMS = 200_000  # added; as many again may be met in events, and as candidates
+_STRANGERS_KEPT = 20_000
 _RARE_BELOW = 20  # events in the log
 
 
 class LiveCatalogue:
-    """An item met only in an event or a list of candidates is learnt about, but not offered."""
+    """An item met only in an event is learnt about, but not offered.
+
+    A stranger, which has only ever been a candidate, borrows a row that is later lent again.
+    """
 
     def __init__(self, fitted: Fitted) -> None:
         self.fitted = fitted
@@ -30,6 +34,9 @@ class LiveCatalogue:
         self.names = _noise_names(self.ids)
         self.logged = np.bincount(fitted.histories.timeline.item, minlength=count)
         self.retired, self.offered = np.zeros(count, bool), np.ones(count, bool)
+        self.added: set[str] = set()  # new to the model, and added or retired by name
+        self.strangers: dict[str, int] = {}
+        self._lent: list[int] = []
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -40,24 +47,35 @@ class LiveCatalogue:
 
     def meet(self, ids: Sequence[str]) -> np.ndarray:
         """Positions, after making room for unknown ids. Past the limit they are −1."""
-        unknown = [id for id in ids if id not in self.positions]
-        if new := sorted(set(unknown))[: self.modelled + MOST_NEW_ITEMS - len(self)]:
-            self.positions.update(zip(new, range(len(self), len(self) + len(new)), strict=True))
-            self.ids += new
-            self.names = np.append(self.names, _noise_names(new))
-            self.logged, self.retired, self.offered = (
-                np.pad(column, (0, len(new)))
-                for column in (self.logged, self.retired, self.offered)
-            )
-            self._restock(self.fitted.ranker.catalogue.with_new(new))
+        met = len(self.positions) - self.modelled - len(self.added)
+        self._admit(sorted({id for id in ids if id not in self.positions})[: MOST_NEW_ITEMS - met])
         return np.array([self.positions.get(id, -1) for id in ids], np.int32)
+
+    def place(self, candidates: Sequence[str]) -> np.ndarray:
+        """Positions that hold until `forget_strangers`. Past the limit they are −1."""
+        new = sorted({id for id in candidates if id not in self.positions} - self.strangers.keys())
+        if new and (start := len(self.strangers)) + len(new) <= MOST_NEW_ITEMS:
+            self._lent += self._extend([""] * (start + len(new) - len(self._lent)))
+            rows = self._lent[start : start + len(new)]
+            self.names[rows] = _noise_names(new)
+            for id, row in zip(new, rows, strict=True):
+                self.ids[row], self.strangers[id] = id, row
+        rows = [self.positions.get(id, self.strangers.get(id, -1)) for id in candidates]
+        return np.array(rows, np.int32)
+
+    def forget_strangers(self) -> None:
+        """Call between batches."""
+        if len(self.strangers) > _STRANGERS_KEPT:
+            self.strangers.clear()
 
     def change(self, rows: Sequence[tuple[str, int, str | None]]) -> None:
         """Apply the store's rows: id, whether retired, and features as JSON."""
         encoder, described = self.fitted.encoders.item, {}
+        new = {id for id, _, _ in rows if self.positions.get(id, self.modelled) >= self.modelled}
+        self.added |= new
+        self._admit(sorted(new - self.positions.keys()))
         for position, (_, retired, text) in zip(self.meet([r[0] for r in rows]), rows, strict=True):
-            if position >= 0:
-                self.retired[position], self.offered[position] = retired, not retired
+            self.retired[position], self.offered[position] = retired, not retired
             if text and encoder.size and position >= self.modelled:
                 with suppress(InputError):  # they were checked against another model's columns
                     described[position] = encode_features(encoder, json.loads(text))
@@ -66,6 +84,20 @@ class LiveCatalogue:
             vectors = catalogue.vectors.copy()
             vectors[list(described), -1 - encoder.size : -1] = list(described.values())
             self._restock(replace(catalogue, vectors=vectors))
+
+    def _admit(self, ids: list[str]) -> None:
+        self.positions.update(zip(ids, self._extend(ids), strict=True))
+
+    def _extend(self, ids: list[str]) -> range:
+        if ids:
+            self.ids += ids
+            self.names = np.append(self.names, _noise_names(ids))
+            self.logged, self.retired, self.offered = (
+                np.pad(column, (0, len(ids)))
+                for column in (self.logged, self.retired, self.offered)
+            )
+            self._restock(self.fitted.ranker.catalogue.with_new(ids))
+        return range(len(self) - len(ids), len(self))
 
     def _restock(self, catalogue: Catalogue) -> None:
         self.fitted = replace(self.fitted, ranker=replace(self.fitted.ranker, catalogue=catalogue))

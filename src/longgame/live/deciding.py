@@ -10,15 +10,15 @@ import numpy as np
 from pydantic_core import from_json, to_json
 
 from longgame.core.errors import InputError
-from longgame.live.catalogue import MOST_NEW_ITEMS, LiveCatalogue, encode_features
-from longgame.live.draws import NO_DRAW, falls_within, held_draw, key_of
+from longgame.live.assignment import is_held_out, key_of
+from longgame.live.catalogue import LiveCatalogue, encode_features
+from longgame.live.draws import NO_DRAW, held_draw
 from longgame.live.engine import Engine
 from longgame.live.history_cache import Moment
 from longgame.live.lists import behaviour_lists, frozen_lists
 from longgame.live.messages import Decision, FieldError, RankRequest, Shown
-from longgame.live.schema import DecisionRow
 from longgame.live.settings import LiveSettings
-from longgame.live.store import wall_clock
+from longgame.live.store import DecisionRow, wall_clock
 
 _MOST_SCORES = 4_000_000
 
@@ -38,6 +38,7 @@ def decide(
     engine: Engine, settings: LiveSettings, requests: Sequence[RankRequest]
 ) -> list[DecisionRow | FieldError]:
     wall, results, jobs = wall_clock(), {}, {}
+    engine.shelf.forget_strangers()
     for index, moment in enumerate(engine.pasts.moments(requests, wall)):
         try:
             jobs[index] = _job(engine.shelf, settings, requests[index], moment)
@@ -50,6 +51,7 @@ def decide(
 
     def row(index: int, job: Job) -> DecisionRow:
         request, shown = job.request, others.get(index, own.get(index, []))
+        past = job.moment.past
         return DecisionRow(
             id=request.id,
             user_id=request.user,
@@ -63,6 +65,11 @@ def decide(
             shown=to_json(shown).decode(),
             shadow=to_json(own[index]).decode() if job.arm == "shadow" else None,
             context=json.dumps(request.context) if request.context else None,
+            timed=int(request.time is not None),
+            phase=engine.phase,
+            past_sessions=past.sessions,
+            past_events=past.events,
+            away=None if past.last is None else job.moment.now - past.last,
         )
 
     return [results.get(index) or row(index, jobs[index]) for index in range(len(requests))]
@@ -88,15 +95,12 @@ def _job(shelf: LiveCatalogue, settings: LiveSettings, request: RankRequest, mom
         except InputError as error:
             raise FieldError("context", str(error)) from None
     if request.candidates is not None:
-        among = shelf.meet(list(dict.fromkeys(request.candidates)))
+        among = shelf.place(list(dict.fromkeys(request.candidates)))
         if (among < 0).any():
-            problem = f"The model has met {MOST_NEW_ITEMS:,} new items, which is its limit. Refit."
-            raise FieldError("candidates", problem)
+            raise FieldError("candidates", "Too many unknown ones came at once. Send them again.")
         if not len(among := among[~shelf.retired[among]]):
             raise FieldError("candidates", "All of them are retired.")
-    if not settings.shadow and falls_within(
-        settings.holdout, "holdout", settings.seed, request.user
-    ):
+    if not settings.shadow and is_held_out(request.user, settings.holdout, settings.seed):
         return Job(request, moment, among, context, "holdout", NO_DRAW)
     episode = moment.session // settings.hold_sessions
     draw = held_draw(settings.seed, request.user, episode, settings.exploration)

@@ -4,25 +4,13 @@ A draw is a key. It fixes standard normal noise, which the current posterior tur
 function: the user keeps one hypothesis for several sessions, and it narrows as evidence comes.
 """
 
-import hashlib
-
 import numpy as np
 from numba import njit
 
 from longgame.explore.keyed_random import normal, stream
+from longgame.live.assignment import falls_within, key_of
 
 NO_DRAW = 0  # the posterior's mean
-_KEYS = 2**63
-
-
-def key_of(*parts: object) -> int:
-    digest = hashlib.blake2b(repr(parts).encode(), digest_size=8).digest()
-    return int.from_bytes(digest) >> 1
-
-
-def falls_within(share: float, *parts: object) -> bool:
-    """True for a stable random `share` of all `parts`. A larger share keeps those of a smaller."""
-    return share > 0 and key_of(*parts) < share * _KEYS
 
 
 def held_draw(seed: int, user: str, episode: int, exploration: float) -> int:

@@ -28,6 +28,7 @@ class Engine:
         reward: RewardFunction | None,
     ) -> None:
         self.version, self._store, self._marks = version, store, store.marks()
+        self._read_experiment()
         self.shelf = LiveCatalogue(fitted)
         self.shelf.change(store.items_after(0))
         self.pasts = HistoryCache(self.shelf, store)
@@ -57,7 +58,13 @@ class Engine:
             self.shelf.change(self._store.items_after(seen.items))
             if self.explorer:
                 self.explorer.refresh()
+        if marks.phases != seen.phases:
+            self._read_experiment()
         self._marks = marks
+
+    def _read_experiment(self) -> None:
+        self.experiment = self._store.latest_experiment()
+        self.phase = self.experiment.phases[-1].number if self.experiment else None
 
     def learn(self, *, paced: bool) -> None:
         """When `paced`, learning waits once it has had its share of the time."""

@@ -27,6 +27,10 @@ class Past(NamedTuple):
     last: int | None  # the last event's time
     received: int | None  # when the last live event arrived, by the wall clock
 
+    @property
+    def events(self) -> int:
+        return len(self.rows) // _ROW.itemsize
+
 
 class Moment(NamedTuple):
     """When a request is taken to be made, and in which of its user's sessions."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from longgame.live.activity import Activity, LiveEvents, model_codes
+from longgame.live.clock import event_clock
 from longgame.live.evidence import Account, observe_decisions, revise
 from longgame.live.returns import Maturity
 from longgame.live.store import Records, Store
@@ -73,15 +74,3 @@ class Learner:
         events = LiveEvents.of(records, users, shelf)
         activity = Activity.of(shelf.fitted, model_codes(shelf.fitted, users, set(erased)), events)
         return Account.of(activity, self._maturity, clock)
-
-
-def event_clock(times: Sequence[int]) -> int:
-    """How far time has surely come, by the latest events to arrive.
-
-    Absence is judged by this and not by the wall, so a backlog, an outage or a replay never reads
-    as everyone leaving. It holds back by as much as events are arriving out of order.
-    """
-    if not times:
-        return 0
-    furthest = np.maximum.accumulate(times)
-    return int(furthest[-1] - np.quantile(furthest - times, 0.9, method="higher"))

@@ -1,16 +1,19 @@
 """What callers send and get back, checked once for both Python and HTTP."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple, Self, TypeVar
 
 from pydantic import (
+    AfterValidator,
     AliasChoices,
     BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
+    PrivateAttr,
     TypeAdapter,
     ValidationError,
     WithJsonSchema,
@@ -19,14 +22,17 @@ from pydantic import (
 )
 
 from longgame.core.errors import InputError
+from longgame.io.ids import to_id
 
 MOST_K = 1_000
 MOST_IN_A_BATCH = 10_000
 MOST_ID_CHARACTERS = 256
 MOST_FEATURES = 200
+MOST_METRICS = 50
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EARLIEST, _LATEST = -2_208_988_800, 7_258_118_400  # the years 1900 and 2200, as in logs
+_COMPACT_DATE = re.compile(r"(19|2[01])\d\d[01]\d[0-3]\d(\d{6})?")
 
 T = TypeVar("T")
 
@@ -57,7 +63,11 @@ def checked(adapter: TypeAdapter[T], value: object) -> T:
         raise FieldError.of(error.errors()[0]) from None
 
 
-def _microseconds(time: object) -> int:
+def microseconds(time: object) -> int:
+    """Since 1970. Text such as "20250302" is a date, and a number is always Unix seconds."""
+    if isinstance(time, str) and _COMPACT_DATE.fullmatch(text := time.strip()):
+        with suppress(ValueError):
+            time = datetime.fromisoformat(f"{text[:8]}T{text[8:] or '00'}")
     if isinstance(time, str):
         with suppress(ValueError):
             time = float(time)
@@ -77,6 +87,12 @@ def _microseconds(time: object) -> int:
     raise ValueError("Give Unix seconds or ISO 8601, between the years 1900 and 2200")
 
 
+def _as_in_logs(id: str) -> str:
+    if not (tidy := to_id(id)):
+        raise ValueError("An id cannot be blank")
+    return tidy
+
+
 def _one_complaint(value: object, validate: Callable[[object], T]) -> T:
     try:
         return validate(value)
@@ -90,12 +106,15 @@ Id = Annotated[
     Field(min_length=1, max_length=MOST_ID_CHARACTERS, pattern=r"^[^\x00]*$"),
     BeforeValidator(lambda id: str(id) if type(id) is int else id),
 ]
+Name = Annotated[Id, AfterValidator(_as_in_logs)]  # of a user or an item
 Number = Annotated[float, Field(ge=-1e15, le=1e15)]
 Feature = Annotated[bool | int | float | Text | None, WrapValidator(_one_complaint)]
 Features = Annotated[dict[Id, Feature], Field(max_length=MOST_FEATURES)]
+MetricName = Annotated[str, Field(pattern=r"^\w[\w .:/-]{0,63}$")]
+Metrics = Annotated[dict[MetricName, Number], Field(max_length=MOST_METRICS)]
 Time = Annotated[
     int,
-    BeforeValidator(_microseconds),
+    BeforeValidator(microseconds),
     WithJsonSchema(
         {
             "description": "Unix seconds, or ISO 8601. Without an offset it is UTC.",
@@ -114,20 +133,36 @@ class Message(BaseModel):
 
 class RankRequest(Message):
     id: Id
-    user: Id
+    user: Name
     k: int = Field(default=10, ge=1, le=MOST_K, strict=True)
     candidates: list[Id] | None = Field(default=None, min_length=1, max_length=MOST_IN_A_BATCH)
     context: Features | None = None
     time: Time | None = None
+    _spellings: dict[str, str] | None = PrivateAttr(None)
+
+    @model_validator(mode="after")
+    def _respell_candidates(self) -> Self:
+        """The caller will look the answer up among its own ids, so their spelling is kept."""
+        if (given := self.candidates) and (tidy := [to_id(id) or id for id in given]) != given:
+            self.candidates = tidy
+            self._spellings = dict(zip(tidy[::-1], given[::-1], strict=True))
+        return self
+
+    def respelt(self, decision: "Decision") -> "Decision":
+        if not (self.candidates and (names := self._spellings)):
+            return decision
+        items = [Shown(names.get(item, item), chance) for item, chance in decision.items]
+        return decision._replace(items=items)
 
 
 class Event(Message):
     id: Id
-    user: Id
-    item: Id
+    user: Name
+    item: Name
     time: Time
     feedback: Number | None = None
     decision: Id | None = None
+    metrics: Metrics | None = None
 
 
 Events = Annotated[
@@ -144,7 +179,7 @@ class Reward(Message):
 
 
 class Item(Message):
-    item: Id = Field(validation_alias=AliasChoices("item", "id"))
+    item: Name = Field(validation_alias=AliasChoices("item", "id"))
     features: Features | None = None
     title: Text | None = None
 

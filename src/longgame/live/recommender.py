@@ -11,8 +11,8 @@ from pydantic import TypeAdapter
 
 from longgame.core.archive import checksum
 from longgame.core.errors import InputError
+from longgame.io.ids import to_id
 from longgame.live.catalogue import MOST_NEW_ITEMS, encode_features
-from longgame.live.database import IN_MEMORY
 from longgame.live.deciding import as_decision, decide, digest
 from longgame.live.engine import Engine
 from longgame.live.messages import (
@@ -26,9 +26,8 @@ from longgame.live.messages import (
     Reward,
     checked,
 )
-from longgame.live.schema import DecisionRow
-from longgame.live.settings import LiveSettings
-from longgame.live.store import Store
+from longgame.live.settings import Declaration, LiveSettings
+from longgame.live.store import IN_MEMORY, DecisionRow, Store
 from longgame.model.fitted import Fitted
 from longgame.model.model import Model, load
 from longgame.value.rewards import RewardFunction
@@ -58,11 +57,25 @@ class Live:
         reward: RewardFunction | None = None,
         **settings: Any,
     ) -> None:
-        self._settings, self._reward = LiveSettings.checked(settings), reward
+        given = {name: value for name, value in settings.items() if value is not None}
+        declared = {name: given.pop(name) for name in Declaration.model_fields if name in given}
+        self._settings, self._reward = LiveSettings.checked(given), reward
+        declaration = Declaration.checked(declared)
         self._lock, self._swapping = threading.Lock(), threading.Lock()
         fitted = _fitted(model)
         self._store = Store(store)
-        self._engine = self._start(fitted)
+        try:
+            self._engine = self._start(fitted)
+            # Last, so that a process that cannot serve changes no experiment.
+            holdout, seed = (
+                getattr(self._settings, name) if name in given else None
+                for name in ("holdout", "seed")
+            )
+            self._store.settle(holdout, seed, declaration)
+        except BaseException:
+            self._store.close()
+            raise
+        self._phase: int | None = None
         self._current: Fitted = fitted
         self._previous: Fitted | None = None
 
@@ -119,8 +132,10 @@ class Live:
 
     def delete_user(self, user: str) -> None:
         """Remove the user from the store, and from now on ignore the model's history of them."""
+        user = checked(_USER, {"user": user})["user"]
         with self._swapping, self._lock:
-            self._engine.erase(checked(_USER, {"user": user})["user"])
+            self._engine.erase(to_id(user) or user)
+        self._store.wipe()
 
     def swap(self, model: Model | str | Path) -> None:
         """Change to another model. The old one serves until it is ready, or if it is damaged."""
@@ -155,26 +170,40 @@ class Live:
         with self._lock:
             self._engine.follow()
             self._engine.learn(paced=paced)
-            outcomes = decide(self._engine, self._settings, requests)
+            outcomes = decide(self._engine, self._settings_now(), requests)
 
         def answer(request: RankRequest, outcome: Any, row: DecisionRow | None) -> Any:
             if row is None:
                 return outcome
             if row is outcome or row.request == digest(request):
-                return as_decision(row)
+                return request.respelt(as_decision(row))
             return ConflictError("id", f"{request.id!r} is another request's id.")
 
-        rows = [outcome for outcome in outcomes if isinstance(outcome, DecisionRow)]
-        with self._store.adding_decisions([request.id for request in requests], rows) as standing:
+        def answer_all(standing: dict[str, DecisionRow]) -> list[Decision | FieldError]:
             pairs = zip(requests, outcomes, strict=True)
             answers = [answer(each, outcome, standing.get(each.id)) for each, outcome in pairs]
             if together and (errors := [a for a in answers if isinstance(a, FieldError)]):
                 raise errors[0]
-        return answers
+            return answers
+
+        rows = [outcome for outcome in outcomes if isinstance(outcome, DecisionRow)]
+        return self._store.add_decisions([request.id for request in requests], rows, answer_all)
+
+    def _settings_now(self) -> LiveSettings:
+        """The store says who is held out, whatever this process was started with."""
+        if (experiment := self._engine.experiment) and self._phase != self._engine.phase:
+            seed = {"seed": experiment.seed or 0} if experiment.holdout else {}
+            self._settings = self._settings.model_copy(
+                update={"holdout": experiment.holdout} | seed
+            )
+            self._phase = self._engine.phase
+        return self._settings
 
     def _check(self, changes: ItemChanges) -> None:
         shelf, added = self._engine.shelf, {entry.item for entry in changes.add}
-        if len(shelf) + len(added - shelf.positions.keys()) > shelf.modelled + MOST_NEW_ITEMS:
+        named = added | {entry.item for entry in changes.retire}
+        new = {id for id in named if shelf.positions.get(id, shelf.modelled) >= shelf.modelled}
+        if len(new | shelf.added) > MOST_NEW_ITEMS:
             raise FieldError("add", f"A model takes {MOST_NEW_ITEMS:,} new items at most. Refit.")
         for index, entry in enumerate(changes.add):
             try:
@@ -184,7 +213,7 @@ class Live:
         for index, entry in enumerate(changes.retire):
             if entry.item in added:
                 raise FieldError(f"retire.{index}", f"{entry.item!r} is also being added.")
-            if entry.item not in shelf.positions:
+            if entry.item not in shelf.positions and entry.item not in shelf.strangers:
                 raise FieldError(f"retire.{index}", f"There is no item {entry.item!r}.")
 
 

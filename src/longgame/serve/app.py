@@ -30,6 +30,7 @@ from longgame.model.model import load
 from longgame.serve.answers import Changed, Deleted, Ranked, Refusal, Serving, Stored
 from longgame.serve.batching import Batcher
 from longgame.serve.gate import Gate, refusal
+from longgame.serve.health import Probe
 from longgame.serve.metrics import Metrics
 
 _REFUSALS: dict[int | str, dict[str, Any]] = {
@@ -65,6 +66,7 @@ def create_app(live: Live, run: Path, token: str | None = None) -> FastAPI:
         ),
     )
     metrics = Metrics(live)
+    probe = Probe(live._store.check_writes)
     app.add_middleware(Gate, token=token, metrics=metrics)
     ranking: Batcher[RankRequest, Decision] = Batcher(partial(live._rank, paced=True))
 
@@ -120,12 +122,9 @@ def create_app(live: Live, run: Path, token: str | None = None) -> FastAPI:
         return Serving(model=live.version)
 
     @app.get("/health")
-    def health() -> Serving:
-        """200 while the store answers."""
-        try:
-            live._store.marks()
-        except StorageError as error:  # this route needs no token, so it names no host
-            raise StorageError("The store does not answer.") from error
+    async def health() -> Serving:
+        """200 while the store takes writes, and 503 within 3 seconds if it does not."""
+        await probe.check()
         return Serving(model=live.version)
 
     @app.get("/metrics", response_class=Response)

@@ -20,7 +20,7 @@ def command(
 ) -> None:
     """Write a store's events as a log that `fit` and `evaluate` read."""
     from longgame.io.write import check_table_path, write_table
-    from longgame.live.export import dump
+    from longgame.live import dump
 
     check_table_path(out)
     if decisions and check_table_path(decisions).resolve() == out.resolve():

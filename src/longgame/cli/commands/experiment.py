@@ -21,7 +21,7 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON alone.")] = False,
 ) -> None:
     """Compare Longgame's users with the holdout. Look as often as you like."""
-    from longgame.live.holdout import experiment
+    from longgame.live import experiment
 
     result = experiment(store, session_gap_minutes=session_gap)
     if as_json:

@@ -9,8 +9,8 @@ from longgame.core.errors import InputError
 from longgame.data.event_log import DEFAULT_SESSION_GAP_MINUTES
 from longgame.data.sessions import in_sessions
 from longgame.io.times import MICROSECONDS
-from longgame.live.sequential import Ratio, is_lopsided, margin
-from longgame.live.tables import read_frame, snapshot
+from longgame.live.experiment.intervals import Ratio, is_lopsided, margin
+from longgame.live.store.frames import reading
 
 _ALPHA, _SPLIT_ALPHA = 0.05, 0.001
 _FEWEST_USERS = 30  # in each arm
@@ -59,9 +59,9 @@ def experiment(
     """Compare the arms on what each user has done since their first decision under a holdout."""
     if not 0 <= session_gap_minutes < float("inf"):
         raise InputError("--session-gap must be a number of minutes, 0 or more.")
-    with snapshot(store) as database:
-        decisions = read_frame(database, "decisions", "user", "arm", "holdout")
-        events = read_frame(database, "events", "user", "item", "time")
+    with reading(store) as tables:
+        decisions = tables.frame("decisions", "position", "user", "arm", "holdout")
+        events = tables.frame("events", "position", "user", "item", "time")
     return compare_arms(decisions, events, session_gap_minutes)
 
 
