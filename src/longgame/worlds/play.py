@@ -149,11 +149,13 @@ class History:
         request, k = Request(self, users), self.population.list_length
         lists = np.asarray(policy(request))
         n_items = len(self.population.item_ids)
-        if lists.shape != (len(users), k) or lists.min() < 0 or lists.max() >= n_items:
+        if lists.shape != (len(users), k):
             raise InputError(
-                f"A policy must give each waiting user {k} of the items 0 to {n_items - 1}: an "
-                f"array of shape {(len(users), k)}. It gave one of shape {lists.shape}."
+                f"A policy must give a list of {k} for each waiting user: an array of shape "
+                f"{(len(users), k)}, not {lists.shape}."
             )
+        if (is_unknown := (lists < 0) | (lists >= n_items)).any():
+            raise InputError(f"Item {lists[is_unknown][0]} is not one of 0 to {n_items - 1}.")
         cells = {
             "item": lists.astype(np.int32),
             "time": request.now[:, None],
@@ -212,7 +214,7 @@ class History:
 
 
 def user_ids(users: np.ndarray) -> pl.Series:
-    return "u" + pl.Series("user", users).cast(pl.String)
+    return ("u" + pl.Series(users).cast(pl.String)).alias("user")
 
 
 def numbered_items(count: int) -> pl.Series:
