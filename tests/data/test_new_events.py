@@ -1,9 +1,13 @@
 import json
 from dataclasses import asdict
+from datetime import datetime
+from unittest import mock
 
 import pandas as pd
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from longgame.core.errors import InputError
 from longgame.data.event_log import Columns
@@ -81,3 +85,29 @@ def test_numbers_keep_the_meaning_that_they_had_in_the_log(logged, new, seconds)
 def test_bad_events_are_refused(columns, record, message):
     with pytest.raises(InputError, match=message):
         read_new_events([record], columns, "7")
+
+
+RECORD = st.fixed_dictionaries(
+    {
+        "user": st.sampled_from([7, "7.0", "8"]),
+        "item": st.sampled_from([5, "5.0", " a", "NULL", ""]),
+        "time": st.sampled_from(
+            [
+                *(1_700_000_000, 1_700_000_000.25, 1_700_000_000_123, "2024-01-02"),
+                *("2024-01-02T03:04:05.5+05:30", datetime(2024, 1, 2, 3)),
+            ]
+        ),
+        "rating": st.sampled_from([None, 0, 2.5]),
+    }
+)
+
+
+@given(st.lists(RECORD, max_size=4))
+def test_the_quick_way_for_records_agrees_with_the_general_one(records):
+    columns = read_log({"user": [1], "item": [1], "time": [1_700_000_000], "rating": [1]}).columns
+    each = [read_new_events(pl.DataFrame([record]), columns, "7") for record in records]
+    expected = pl.concat([read_new_events(None, columns, "7"), *each]).sort(
+        "time", pl.exclude("time")
+    )
+    with mock.patch("longgame.data.new_events.open_tables", side_effect=AssertionError):
+        assert read_new_events(records, columns, "7").equals(expected)

@@ -174,7 +174,7 @@ def test_folders_globs_and_lists_mix_formats_and_leave_out_other_tables(tmp_path
     saved(tmp_path, "item_id,title\n1,One\n", "items.csv")
     for source in (tmp_path, f"{tmp_path}/**/part.*", [second, first, first]):
         assert events(read_log(source)) == EXPECTED
-    assert "items.csv" in read_log(tmp_path).notes[0]
+    assert "items.csv" in " ".join(read_log(tmp_path).notes)
 
 
 @pytest.mark.parametrize(

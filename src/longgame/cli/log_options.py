@@ -32,7 +32,7 @@ class LogOptions:
     """Each field is a flag, and None where the user left it out."""
 
     user_column: Annotated[
-        str | None, _flag("--user-column", "NAME", "Who acted. A name, or a number from 1.")
+        str | None, _flag("--user-column", "NAME", "Who acted: a name, a number, or none.")
     ] = None
     item_column: Annotated[str | None, _flag("--item-column", "NAME", "What they acted on.")] = None
     time_column: Annotated[str | None, _flag("--time-column", "NAME", "When they did.")] = None
@@ -50,6 +50,26 @@ class LogOptions:
         list[str] | None,
         _flag("--context-column", "NAME", "A feature of the request. May be repeated."),
     ] = None
+    request_column: Annotated[
+        str | None, _flag("--request-column", "NAME", "Which list an item was shown in; or none.")
+    ] = None
+    position_column: Annotated[
+        str | None, _flag("--position-column", "NAME", "Its place in that list; or none.")
+    ] = None
+    score_column: Annotated[
+        str | None, _flag("--score-column", "NAME", "Your ranker's score for it; or none.")
+    ] = None
+    metric_columns: Annotated[
+        list[str] | None,
+        _flag("--metric-column", "NAME", "An outcome, such as revenue. May be repeated."),
+    ] = None
+    clicks: Annotated[
+        str | None, _flag("--clicks", "FILE", "The clicks, if the log holds only impressions.")
+    ] = None
+    since: Annotated[
+        str | None, _flag("--since", "TIME", "Read events from this time on, as in 2024-03-01.")
+    ] = None
+    until: Annotated[str | None, _flag("--until", "TIME", "Read events before this time.")] = None
     session_gap_minutes: Annotated[
         float | None,
         _flag("--session-gap", "MINUTES", "A longer pause ends a session. [default: 30]"),

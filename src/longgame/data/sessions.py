@@ -27,19 +27,65 @@ def in_sessions(events: pl.DataFrame, gap_minutes: float) -> tuple[pl.DataFrame,
     """Sort events and number their sessions. Also gives how many overlapping ones were merged.
 
     Where a `session` column names the sessions, the gap splits only the events that it leaves out.
+    Where there is a `passed_over` column, sessions are made from the other rows alone.
     Every column takes part in the order, so that ties do not depend on the source's order.
     """
-    rest = [name for name in events.columns if name not in ("user", "time", "item", "session")]
+    if "passed_over" not in events.columns:
+        return _in_sessions(events, gap_minutes)
+    taken, merged = _in_sessions(events.filter(~pl.col("passed_over")), gap_minutes)
+    passed_over = _with_nearest_session(events.filter("passed_over"), taken, gap_minutes)
+    rows = pl.concat([taken, passed_over.select(taken.columns)], rechunk=True)
+    rows = rows[_order(rows, ["user", "time", "session", *_within_a_moment(rows)])]
+    user, session = pl.col("user"), pl.col("session")
+    starts = user.ne_missing(user.shift()) | session.ne_missing(session.shift())
+    return rows.with_columns(session=_numbered(starts)), merged
+
+
+def _with_nearest_session(
+    rows: pl.DataFrame, taken: pl.DataFrame, gap_minutes: float
+) -> pl.DataFrame:
+    """The session within the gap, else the previous, else the next; null if the user has none."""
+    rows = rows.drop("session", strict=False).sort("time")
+    for side in ("previous", "next"):
+        rows = rows.join_asof(
+            taken.select("user", "time", **{side: "session", f"{side}_time": "time"}),
+            on="time",
+            by="user",
+            strategy="backward" if side == "previous" else "forward",
+            check_sortedness=False,
+        )
+
+    def if_near(side: str) -> pl.Expr:
+        pause = (pl.col(f"{side}_time") - pl.col("time")).abs()
+        return pl.when(pause <= _microseconds(gap_minutes)).then(side)
+
+    nearest = pl.coalesce(if_near("previous"), if_near("next"), "previous", "next")
+    return rows.with_columns(session=nearest)
+
+
+def _within_a_moment(events: pl.DataFrame) -> list[str]:
+    first = [name for name in ("request", "position", "item") if name in events.columns]
+    return first + [n for n in events.columns if n not in ("user", "time", "session", *first)]
+
+
+def _microseconds(minutes: float) -> int:
+    return min(round(minutes * 60 * MICROSECONDS), 2**62)
+
+
+def _in_sessions(events: pl.DataFrame, gap_minutes: float) -> tuple[pl.DataFrame, int]:
+    if events.is_empty():
+        return events.with_columns(session=pl.lit(None, pl.Int32)), 0
+    rest = _within_a_moment(events)
     user, time, name = pl.col("user"), pl.col("time"), pl.col("session")
     new_user = (user != user.shift()).fill_null(True)
-    long_gap = time.diff() > min(round(gap_minutes * 60 * MICROSECONDS), 2**62)
+    long_gap = time.diff() > _microseconds(gap_minutes)
     if "session" not in events.columns:
         events = events.rechunk()
-        events = events[_order(events, ["user", "time", "item", *rest])]
+        events = events[_order(events, ["user", "time", *rest])]
         return events.with_columns(session=_numbered(new_user | long_gap)), 0
 
     start, end = time.min().over(user, name), time.max().over(user, name)
-    events = events.sort(user, time, start, end, name, "item", *rest).with_row_index("row")
+    events = events.sort(user, time, start, end, name, *rest).with_row_index("row")
     row = pl.col("row")
     last_row = pl.when(name.is_null()).then(row).otherwise(row.max().over(user, name))
     events = events.with_columns(is_open=(last_row.cum_max().shift() >= row).fill_null(False))

@@ -6,7 +6,7 @@ from typing import Literal
 import polars as pl
 
 from longgame.core.errors import InputError
-from longgame.data.roles import ITEM_NAMES, USER_NAMES
+from longgame.data.reading.usual_names import ITEM_NAMES, USER_NAMES
 from longgame.io.column_names import find_column
 from longgame.io.header import distinct_names
 from longgame.io.ids import to_ids
@@ -67,7 +67,7 @@ def _find_id(table: pl.DataFrame, role: str, given: str | None, log_column: str 
     likeliest, *others = ITEM_NAMES if role == "item" else USER_NAMES
     own = [log_column] if log_column and not _UNNAMED.fullmatch(log_column) else []
     # An unnamed first column is that of a file with no header, or a saved index of ids.
-    usual = [*own, likeliest, "id", *others[:2], "column_1", *others[2:]]
+    usual = [*own, likeliest, "id", *others[:3], "column_1", *others[3:]]
     return find_column(table, f"{role} id", usual, given=given, flag=f"--{role}-id-column")
 
 

@@ -29,7 +29,10 @@ class Gaps:
 
 @dataclass(frozen=True)
 class LogSummary:
-    """Shares are of events. `reasons` says why the log is too short, where it is."""
+    """Items that were passed over are not events, and count only in `passed_over` and `items`.
+
+    Shares are of events. `reasons` says why the log is too short, where it is.
+    """
 
     rows: int
     events: int
@@ -49,6 +52,8 @@ class LogSummary:
     notes: tuple[str, ...]
     long_enough: bool
     reasons: tuple[str, ...]
+    requests: int = 0
+    passed_over: int = 0
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -57,18 +62,21 @@ class LogSummary:
 def summarise(log: EventLog) -> LogSummary:
     user, time, session = pl.col("user"), pl.col("time"), pl.col("session")
     same_user = user == user.shift()
+    events = log.events.select("user", "item", "time", "session")
+    if "passed_over" in log.events:
+        events = events.filter(~log.events["passed_over"])
     returns = (
-        log.events.lazy()
+        events.lazy()
         .select(user, hours=time.diff() / _HOUR, is_return=same_user & (session != session.shift()))
         .filter("is_return")
         .collect()
     )
-    first, last, ties, pairs = log.events.select(
-        first=time.min(),
-        last=time.max(),
+    first, last = log.events.select(first=time.min(), last=time.max()).row(0)
+    ties, pairs, sessions = events.select(
         ties=(same_user & (time.diff() == 0)).sum(),
         # Sorting counts distinct pairs in a fraction of the memory that hashing them takes.
         pairs=(user.cast(pl.Int64) * len(log.item_ids) + pl.col("item")).sort().rle_id().max() + 1,
+        sessions=session.n_unique(),
     ).row(0)
     hours = returns["hours"]
     gaps = Gaps(len(hours), *(hours.quantile(share, "linear") for share in (0.1, 0.5, 0.9)))
@@ -77,23 +85,25 @@ def summarise(log: EventLog) -> LogSummary:
     reasons = tuple(_shortfalls(log, gaps, returning_users, span_hours))
     return LogSummary(
         rows=log.rows,
-        events=len(log),
+        events=len(events),
         users=len(log.user_ids),
         items=len(log.item_ids),
-        sessions=log.events["session"][-1] + 1,
+        sessions=sessions,
         returning_users=returning_users,
         session_gap_minutes=None if log.columns.session else log.session_gap_minutes,
         gaps=gaps,
         first_time=_iso(first),
         last_time=_iso(last),
         span_days=span_hours / 24,
-        repeat_share=1 - pairs / len(log),
-        tie_share=ties / len(log),
+        repeat_share=1 - pairs / len(events) if len(events) else 0.0,
+        tie_share=ties / max(len(events), 1),
         dropped=dict(log.dropped),
         columns=log.columns,
         notes=log.notes,
         long_enough=not reasons,
         reasons=reasons,
+        requests=log.events["request"].drop_nulls().n_unique() if "request" in log.events else 0,
+        passed_over=len(log) - len(events),
     )
 
 
@@ -104,6 +114,9 @@ def _shortfalls(
         yield "It has one user. Export more users, or check --user-column."
     if len(log.item_ids) == 1:
         yield "It has one item, so there is nothing to choose. Check --item-column."
+    if log.columns.user is None:
+        yield "It has no users, so it can teach immediate feedback and nothing about returns."
+        return
     if gaps.median_hours is None:
         fix = "check --session-column" if log.columns.session else "shorten --session-gap"
         yield f"No user returns for a second session. Export a longer period, or {fix}."

@@ -63,7 +63,7 @@ def find_column(
         given = str(given)
         if given in names:
             return given
-        found = _matching(names, [given]) or _matching(names, [f"column_{given}"])
+        found = matching(names, [given]) or matching(names, [f"column_{given}"])
         if not found and given in map(str, range(1, len(names) + 1)):
             return names[int(given) - 1]
         if not found:
@@ -73,7 +73,7 @@ def find_column(
             )
     else:
         groups = ([group] if isinstance(group, str) else group for group in usual)
-        found = next(filter(None, (_matching(names, group) for group in groups)), [])
+        found = next(filter(None, (matching(names, group) for group in groups)), [])
     if len(found) > 1:
         raise InputError(f"The {role} column is ambiguous: it could be {listed(found)}. {fix}")
     if not found and required:
@@ -83,7 +83,8 @@ def find_column(
     return found[0] if found else None
 
 
-def _matching(names: Sequence[str], wanted: Sequence[str]) -> list[str]:
+def matching(names: Sequence[str], wanted: Sequence[str]) -> list[str]:
+    """The names that spell one of `wanted`, or failing that, those whose last part does."""
     plain = set(map(plain_name, wanted)) - {""}
     whole = [name for name in names if plain_name(name) in plain]
     return whole or [name for name in names if plain_name(_core(name)) in plain]

@@ -1,12 +1,15 @@
 """Opening one file, in whichever format its first bytes show."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 
 from longgame.core.errors import InputError
+from longgame.io.column_names import plain_name
 from longgame.io.delimited import open_delimited
 from longgame.io.json_records import is_json, open_json
+from longgame.io.sources import Location
 from longgame.io.table import Table, flatten, unreadable_file
 from longgame.io.text_file import TextFile
 from longgame.io.workbook import open_workbook
@@ -16,6 +19,22 @@ _NOT_READ = {
     b"SQLite format 3": "is a database. Export the table as CSV or Parquet",
     b"\x28\xb5\x2f\xfd": "is compressed with Zstandard. Unpack it first",
 }
+
+
+def open_location(location: Location, encoding: str) -> list[Table]:
+    """Its tables, each with the columns that its folders stand for."""
+    tables = open_file(Path(location.name), encoding)
+    return [_with_partitions(table, location.partitions) for table in tables]
+
+
+def _with_partitions(table: Table, keys: dict[str, str | None]) -> Table:
+    own = set(map(plain_name, table.names))
+    new = {
+        key: pl.lit(value, pl.String) for key, value in keys.items() if plain_name(key) not in own
+    }
+    if not (new and own):
+        return table
+    return replace(table.then(lambda rows: rows.with_columns(**new)), partitions=tuple(new))
 
 
 def open_file(path: Path, encoding: str) -> list[Table]:

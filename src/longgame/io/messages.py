@@ -6,6 +6,8 @@ _LONGEST_QUOTE = 60
 _LONGEST_LIST = 12
 _ARGUMENTS = {
     "--context-column": "context_columns",
+    "--metric-column": "metric_columns",
+    "--storage-option": "storage_options",
     "--feedback-value": "feedback_values",
     "--session-gap": "session_gap_minutes",
 }

@@ -2,9 +2,12 @@
 
 import glob
 import os
+import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
+from urllib.parse import unquote
 
 import numpy as np
 import polars as pl
@@ -18,6 +21,26 @@ Source: TypeAlias = Any
 
 MAX_FILES = 100_000
 
+_PARTITION = re.compile(r"([A-Za-z_]\w*)=(.*)")
+_NO_PARTITION = ("", "__HIVE_DEFAULT_PARTITION__")
+
+
+@dataclass(frozen=True)
+class Location:
+    """One file, or one Delta table, on disk or in object storage."""
+
+    name: str
+    storage_options: Mapping[str, str] | None = None
+
+    @property
+    def partitions(self) -> dict[str, str | None]:
+        """The columns that folders such as event_type=view stand for."""
+        pairs = (_PARTITION.fullmatch(folder) for folder in Path(self.name).parent.parts)
+        keys = {pair[1]: unquote(pair[2]) for pair in pairs if pair}
+        if {"year", "month", "day"} <= keys.keys():
+            keys.setdefault("date", f"{keys['year']}-{keys['month']:0>2}-{keys['day']:0>2}")
+        return {key: None if value in _NO_PARTITION else value for key, value in keys.items()}
+
 
 def names_files(source: Source) -> bool:
     if isinstance(source, list | tuple):
@@ -25,13 +48,30 @@ def names_files(source: Source) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
-def list_files(source: Source) -> list[Path]:
-    """Each file once, in order of name."""
+def split_source(source: Source) -> list[Source]:
+    """The paths and frames of a list, or else the source alone. A list of records is one frame."""
+    is_several = isinstance(source, list | tuple) and all(
+        names_files(part) or hasattr(part, "collect_schema") or hasattr(part, "shape")
+        for part in source
+    )
+    return list(source) if is_several and source and not _are_rows(source) else [source]
+
+
+def _are_rows(source: Source) -> bool:
+    return any(isinstance(part, list | tuple | np.ndarray) for part in source)
+
+
+def locate(source: Source, storage_options: Mapping[str, str] | None = None) -> list[Location]:
+    """Each file of a path, folder, glob or list once, in order of name."""
     files: dict[Path, Path] = {}
     for part in source if isinstance(source, list | tuple) else [source]:
         for path in _expand(os.fspath(part)):
             files.setdefault(path.resolve(), path)
-    return sorted(files.values())
+    return [Location(str(path)) for path in sorted(files.values())]
+
+
+def list_files(source: Source) -> list[Path]:
+    return [Path(location.name) for location in locate(source)]
 
 
 def _expand(name: str) -> list[Path]:
@@ -61,7 +101,7 @@ def _expand(name: str) -> list[Path]:
 
 def _is_data(name: str) -> bool:
     """Hidden files, Spark's markers and Excel's locks are not."""
-    return not name.startswith((".", "_", "~$"))
+    return not name.startswith((".", "_", "~$")) or bool(_PARTITION.fullmatch(name))
 
 
 def open_frame(source: Source) -> Table:

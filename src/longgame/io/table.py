@@ -1,7 +1,7 @@
 """A table that has been opened and not yet read."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import polars as pl
@@ -16,7 +16,8 @@ HEAD_ROWS = 200
 class Table:
     """`reread` gives the rows by a slower way that forgives more, or says which line is wrong.
 
-    `rough_height` is an estimate of the rows still on disk.
+    `rough_height` is an estimate of the rows still on disk. `partitions` are the columns that came
+    from the file's path.
     """
 
     label: str
@@ -24,6 +25,7 @@ class Table:
     has_header: bool = True
     reread: Callable[[], pl.LazyFrame] | None = None
     rough_height: int = 0
+    partitions: tuple[str, ...] = ()
 
     @cached_property
     def schema(self) -> pl.Schema:
@@ -36,6 +38,11 @@ class Table:
     @cached_property
     def head(self) -> pl.DataFrame:
         return self.collect(lambda rows: rows.head(HEAD_ROWS))
+
+    def then(self, step: Callable[[pl.LazyFrame], pl.LazyFrame]) -> "Table":
+        """The same table after one more step, whichever way it comes to be read."""
+        reread = self.reread
+        return replace(self, rows=step(self.rows), reread=reread and (lambda: step(reread())))
 
     def collect(
         self, query: Callable[[pl.LazyFrame], pl.LazyFrame] = pl.LazyFrame.lazy
@@ -52,6 +59,11 @@ class Table:
 
 
 def unreadable_file(label: str, error: BaseException) -> InputError:
+    if "matching element counts" in str(error):
+        return InputError(
+            f"A row of {label} has lists of different lengths. Give each item that was shown one "
+            "entry in each list."
+        )
     cause = ascii(str(error).strip().partition("\n")[0][:200])[1:-1]
     return InputError(
         f"Cannot read {label}: {cause.rstrip('.')}. Check that it is whole and may be read, "

@@ -1,28 +1,30 @@
 """Reading any table as people save it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
 from longgame.core.errors import InputError
 from longgame.io.column_names import find_column, plain_name
-from longgame.io.formats import open_file
+from longgame.io.formats import open_location
 from longgame.io.ids import to_ids
 from longgame.io.messages import listed
 from longgame.io.numbers import to_numbers
-from longgame.io.sources import Source, list_files, names_files, open_frame
+from longgame.io.sources import Source, locate, names_files, open_frame
 from longgame.io.table import Table
 
 __all__ = ["find_column", "open_tables", "read_table", "stack", "to_ids", "to_numbers"]
 
 
-def read_table(source: Source, *, encoding: str = "utf-8") -> pl.DataFrame:
+def read_table(
+    source: Source, *, encoding: str = "utf-8", storage_options: Mapping[str, str] | None = None
+) -> pl.DataFrame:
     """Read a file, a folder or glob of like files, or a frame.
 
     Cells from text and workbooks are strings without outer spaces, and null where empty. Where
     there is no header, the columns are called column_1, column_2 and so on.
     """
-    tables = open_tables(source, encoding)
+    tables = open_tables(source, encoding, storage_options)
     first = tables[0]
     frames = []
     for table in tables:
@@ -41,20 +43,22 @@ def read_table(source: Source, *, encoding: str = "utf-8") -> pl.DataFrame:
     return cells.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
 
 
-def open_tables(source: Source, encoding: str) -> list[Table]:
+def open_tables(
+    source: Source, encoding: str, storage_options: Mapping[str, str] | None = None
+) -> list[Table]:
     """The source's tables. Of a workbook, the longest sheet and those with the same columns."""
     if not names_files(source):
         return [open_frame(source)]
-    files = list_files(source)
+    files = locate(source, storage_options)
     tables = []
-    for path in files:
-        sheets = open_file(path, encoding)
+    for location in files:
+        sheets = open_location(location, encoding)
         main = (
             sheets[0] if len(sheets) == 1 else max(sheets, key=lambda sheet: sheet.collect().height)
         )
         tables += [sheet for sheet in sheets if sheet.names and sheet.names == main.names]
     if not tables:
-        raise InputError(f"{files[0]} is empty. Check that the export finished.")
+        raise InputError(f"{files[0].name} is empty. Check that the export finished.")
     return tables
 
 

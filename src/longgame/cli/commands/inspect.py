@@ -35,11 +35,14 @@ def command(
 
 
 def _columns(summary: "LogSummary") -> Iterator[tuple[str, str]]:
-    for role in ("user", "item", "date", "time", "feedback", "session", "propensity"):
+    roles = "user item date time feedback session propensity request position score"
+    for role in roles.split():
         if name := getattr(summary.columns, role):
             yield role, name
     for name in summary.columns.context:
         yield "context", name
+    for name in summary.columns.metrics:
+        yield "metric", name
 
 
 def _figures(summary: "LogSummary") -> Iterator[tuple[str, str]]:
@@ -47,6 +50,9 @@ def _figures(summary: "LogSummary") -> Iterator[tuple[str, str]]:
     for reason, count in summary.dropped.items():
         yield "dropped", f"{count:,} with {reason}"
     yield "events", f"{summary.events:,}"
+    if summary.requests:
+        yield "requests", f"{summary.requests:,}"
+        yield "passed over", f"{summary.passed_over:,} items were shown and not taken"
     yield "users", f"{summary.users:,}, of whom {summary.returning_users:,} return"
     yield "items", f"{summary.items:,}"
     gap = summary.session_gap_minutes

@@ -5,22 +5,10 @@ from collections.abc import Iterator
 import polars as pl
 
 from longgame.data.event_log import EventLog
+from longgame.data.reading.contents import PLACEHOLDERS
+from longgame.io.ids import ROUNDED
 from longgame.io.messages import option, quoted
 from longgame.io.times import DAY, UNIX, YEAR
-
-_SUSPECT_IDS = [
-    "null",
-    "None",
-    "none",
-    "nan",
-    "undefined",
-    "unknown",
-    "anonymous",
-    "guest",
-    "N/A",
-    "NA",
-    "-1",
-]
 
 
 def remarks(log: EventLog) -> Iterator[str]:
@@ -31,7 +19,12 @@ def remarks(log: EventLog) -> Iterator[str]:
         )
         yield f"Feedback words count {pairs}. --feedback-value WORD=NUMBER changes one."
     for role, ids in (("user", log.user_ids), ("item", log.item_ids)):
-        for position in ids.is_in(_SUSPECT_IDS).arg_true():
+        for rounded in ids.filter(ids.str.contains(ROUNDED)).head(2):
+            yield (
+                f"The {role} id {quoted(rounded)} looks rounded by a spreadsheet, so it may stand "
+                f"for several {role}s."
+            )
+        for position in ids.str.to_lowercase().is_in(PLACEHOLDERS).arg_true():
             count = (log.events[role] == position).sum()
             yield (
                 f"{quoted(ids[position])} is taken for one {role}, with {count:,} events. "
@@ -65,11 +58,3 @@ def _about_times(log: EventLog) -> Iterator[str]:
             "years. If they count from a start "
             f"of the log's own, give their unit with {option('--time-unit')}."
         )
-    elif last - first > YEAR:
-        sample = log.events["time"].gather_every(len(log) // 100_000 + 1)
-        low, high = (int(sample.quantile(share) or 0) for share in (0.05, 0.95))
-        margin = max(3 * (high - low), YEAR)
-        if strays := log.events.select(
-            (~time.is_between(low - margin, high + margin)).sum()
-        ).item():
-            yield f"{strays:,} events lie years from the rest. Check that their times are real."

@@ -9,18 +9,51 @@ from longgame.io.column_names import plain_name
 from longgame.io.messages import listed, option, quoted
 from longgame.io.numbers import finite_float32, to_numbers, unreadable
 
+_SHOWN = (
+    "impression imp impr shown show display exposure expose served inview viewitemlist "
+    "productlistviewed viewpromotion"
+)
 _WORDS_BY_VALUE = {
-    -1: "dislike disliked thumbsdown hate hide",
-    0: "f n impression shown skip skipped removefromcart",
-    1: "t y view viewed pv pageview viewitem productview productviewed detail click clicked play "
-    "played listen watch watched read open",
-    2: "like liked thumbsup fav favorite favourite bookmark save share comment follow wishlist "
-    "addtowishlist",
-    3: "cart addtocart addedtocart productadded checkout begincheckout",
-    4: "buy purchase purchased transaction order ordercompleted conversion",
+    -1: "dislike disliked thumbsdown hate hide hidden notinterested",
+    0: f"{_SHOWN} f n skip skipped ignore ignored noclick notclicked removefromcart productremoved",
+    1: "t y view viewed pv pageview viewitem productview productviewed itemview viewproduct "
+    "viewcontent detail detailview detailpageview click clicked tap selectitem productclicked "
+    "play played stream listen watch watched read open opened visit",
+    2: "like liked thumbsup fav favorite favourite star bookmark save saved share shared comment "
+    "follow wishlist addtowishlist productaddedtowishlist download",
+    3: "cart addtocart addedtocart addcart basket addtobasket addtobag productadded checkout "
+    "begincheckout checkoutstarted",
+    4: "buy bought purchase purchased purchasecomplete transaction order ordered ordercompleted "
+    "conversion booking subscribe",
 }
-_USUAL_WORDS = {word: value for value, words in _WORDS_BY_VALUE.items() for word in words.split()}
+_USUAL_WORDS = {
+    word + plural: value
+    for value, words in _WORDS_BY_VALUE.items()
+    for word in words.split()
+    for plural in ("", "s" * (len(word) > 2))
+}
 _MOST_WORDS = 1_000
+
+
+def word_value(word: str, values: Mapping[str, float]) -> float | None:
+    """What a word is worth: by `values`, else as usual, else None."""
+    key = _key(word)
+    own = (value for other, value in values.items() if _key(other) == key)
+    return next(own, _USUAL_WORDS.get(key))
+
+
+def means_shown(word: str) -> bool:
+    """Whether a kind of event says only that the item was shown, as "impression" does."""
+    return _key(word).removesuffix("s") in _SHOWN.split()
+
+
+def share_of_words(column: pl.Series) -> float:
+    """The share of cells that hold a usual word, such as view or purchase."""
+    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return 0.0
+    counts = column.drop_nulls().alias("word").value_counts(sort=True).head(_MOST_WORDS)
+    usual = (count for word, count in counts.rows() if len(word) > 1 and _key(word) in _USUAL_WORDS)
+    return sum(usual) / max(len(column), 1)
 
 
 def to_feedback(

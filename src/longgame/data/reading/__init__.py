@@ -1,0 +1,1 @@
+"""The steps of `read_log`: files, roles, cells, rows, impressions."""

@@ -1,0 +1,219 @@
+"""From a log's cells to typed rows, leaving out and counting those that cannot be used."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from longgame.core.errors import InputError
+from longgame.data.event_log import Columns
+from longgame.data.reading.cells import CONTEXT, METRIC, read_cells
+from longgame.data.reading.contents import placeholder_ids, usual_period
+from longgame.data.reading.feedback import to_feedback, to_propensities, unreadable_feedback
+from longgame.data.reading.log_files import Part
+from longgame.data.reading.options import ReadOptions
+from longgame.data.reading.rows import Rows
+from longgame.io.ids import encode_ids
+from longgame.io.messages import listed, option, quoted
+from longgame.io.numbers import (
+    as_feature,
+    find_decimal_mark,
+    finite_float32,
+    to_numbers,
+    unreadable,
+)
+from longgame.io.period import Period
+from longgame.io.times import TimeStyle, to_times
+
+# A few bad cells are slips, such as a totals row. More mean that the column is being misread.
+_SLIPS_ALLOWED = 2
+_SHARE_OF_SLIPS_ALLOWED = 0.1
+_MOST_UNKNOWN_WORDS = 200
+_LAST_POSITION = 2**15 - 2
+
+
+def parse_rows(parts: list[Part], options: ReadOptions) -> Rows:
+    """The rows of one log. Those outside the period are left out, and are not counted as read."""
+    is_dump = parts[0].is_dump
+    if is_dump:
+        options = replace(options, style=TimeStyle(), decimal_mark=None, feedback_values={})
+    columns = replace(parts[0].columns, decimal_mark=options.decimal_mark)
+    cells = read_cells(parts, options)
+    rows = Rows(pl.DataFrame(), {}, columns, len(cells["item"]), notes=list(parts[0].notes))
+    times, is_garbled = _read_times(cells.pop("time"), options.style, rows)
+    if options.period:
+        is_inside = pl.select(options.period.holds(pl.lit(times)).fill_null(False)).to_series()
+        times, is_garbled = times.filter(is_inside), is_garbled.filter(is_inside)
+        cells = {role: column.filter(is_inside) for role, column in cells.items()}
+        rows.count = len(times)
+
+    values, faults = {}, {}
+    for role in ("user", "item"):
+        if role in cells:
+            values[role] = _read_ids(cells.pop(role), role, is_dump, rows)
+            faults[f"no {role}"] = values[role].is_null()
+    faults |= {"unreadable time": is_garbled, "no time": times.is_null()}
+    faults["a stray time"] = _stray_times(times, options.period, rows)
+    is_usable = _usable_rows(faults, rows)
+    rows.frame = pl.DataFrame(values | {"time": times})
+    del values, faults, times
+    if rows.dropped:
+        rows.frame = rows.frame.filter(is_usable)
+        cells = {role: column.filter(is_usable) for role, column in cells.items()}
+        rows.forget_unused_ids()
+
+    for role in list(cells):
+        if (column := _typed(role, cells.pop(role), options, rows)) is not None:
+            rows.frame = rows.frame.with_columns(column.alias(role))
+        else:
+            rows.columns = replace(rows.columns, **{role: None})  # type: ignore[arg-type]
+    return rows
+
+
+def to_measures(cells: pl.Series, decimal_mark: str | None) -> pl.Series:
+    """A score or a metric as Float32."""
+    return finite_float32(to_numbers(cells, decimal_mark=decimal_mark, flag="--decimal-mark"))
+
+
+def to_positions(cells: pl.Series) -> pl.Series:
+    """Int16 places as written. A negative one, such as -1, is unknown."""
+    numbers = to_numbers(cells)
+    wrong = numbers.filter((numbers % 1 != 0) | (numbers > _LAST_POSITION))
+    if len(wrong):
+        raise InputError(
+            f"Column {quoted(cells.name)} has the position {wrong[0]:g}, but a position is a whole "
+            f"number up to {_LAST_POSITION:,}. Set {option('--position-column')} to another "
+            "column or to none."
+        )
+    return numbers.set((numbers < 0).fill_null(False), None).cast(pl.Int16)
+
+
+def _typed(role: str, cells: pl.Series, options: ReadOptions, rows: Rows) -> pl.Series | None:
+    """None if the column was only a guess, and its cells do not bear that out."""
+    mark = rows.columns.decimal_mark
+    if role.startswith(CONTEXT):
+        return as_feature(cells, mark)
+    if role.startswith(METRIC):
+        return to_measures(cells, options.decimal_mark)
+    if role == "feedback":
+        return _read_feedback(cells, options, rows)
+    if role == "propensity":
+        return to_propensities(cells)
+    try:
+        if role == "position":
+            return to_positions(cells)
+        if role == "score":
+            return to_measures(cells, options.decimal_mark)
+        return _read_ids(cells, role, False, rows)
+    except InputError:
+        if getattr(options.given, role):
+            raise
+        return None
+
+
+def _is_misread(bad: int, good: int) -> bool:
+    return bad > 0 and (
+        good == 0 or bad > max(_SLIPS_ALLOWED, _SHARE_OF_SLIPS_ALLOWED * (bad + good))
+    )
+
+
+def _read_ids(cells: pl.Series, role: str, is_literal: bool, rows: Rows) -> pl.Series:
+    codes, ids = encode_ids(cells, literal=is_literal)
+    rows.ids[role] = ids
+    if not is_literal and (nobody := placeholder_ids(codes, ids, role)):
+        codes = codes.set(codes.is_in(nobody).fill_null(False), None)
+        rows.notes.append(
+            f"In column {quoted(cells.name)}, {listed(ids.gather(nobody))} is taken to mean that "
+            f"there is no {role}."
+        )
+    return codes
+
+
+def _read_times(cells: pl.Series, style: TimeStyle, rows: Rows) -> tuple[pl.Series, pl.Series]:
+    times, style = to_times(cells, style)
+    is_garbled = unreadable(cells, times)
+    if is_garbled.any():
+        count, row = int(is_garbled.sum()), is_garbled.arg_true()[0]
+        example = f"such as {quoted(cells.slice(row, 1).cast(pl.String)[0])} in row {row + 1:,}"
+        if _is_misread(count, times.count()):
+            raise InputError(
+                f"Cannot read {count:,} of the {len(cells):,} times in {quoted(cells.name)}, "
+                f"{example}. Write them as ISO 8601 or Unix times between 1900 and 2200, describe "
+                f"them with {option('--time-format')} or --time-unit, or choose another column "
+                "with --time-column."
+            )
+        rows.notes.append(f"Rows were dropped for times that cannot be read, {example}.")
+    rows.columns = replace(
+        rows.columns, date_order=style.date_order, time_unit=style.unit, time_format=style.format
+    )
+    return times, is_garbled
+
+
+def _stray_times(times: pl.Series, asked: Period, rows: Rows) -> pl.Series:
+    """An end that the user set is taken at their word."""
+    usual = usual_period(times)
+    period = Period(
+        usual.since if asked.since is None else None, usual.until if asked.until is None else None
+    )
+    is_stray = pl.select(~period.holds(pl.lit(times)).fill_null(True)).to_series()
+    if is_stray.any():
+        days = times.filter(is_stray).cast(pl.Datetime("us")).dt.date().unique().sort()
+        rows.notes.append(
+            f"{is_stray.sum():,} rows were set aside because they lie far from the rest, on "
+            f"{listed(days)}. If their times are real, give --since and --until to keep them."
+        )
+    return is_stray
+
+
+def _usable_rows(faults: dict[str, pl.Series], rows: Rows) -> pl.Series:
+    """Which rows have no fault. Each of the others is counted for its first."""
+    is_usable = pl.repeat(True, rows.count, eager=True)
+    dropped = {}
+    for reason, is_faulty in faults.items():
+        if count := int((is_usable & is_faulty).sum()):
+            dropped[reason] = count
+            is_usable &= ~is_faulty
+    if dropped and not is_usable.any():
+        raise _nothing_usable(dropped, rows.columns)
+    rows.dropped = dropped
+    return is_usable
+
+
+def _nothing_usable(dropped: dict[str, int], columns: Columns) -> InputError:
+    reasons = ", ".join(f"{count:,} with {reason}" for reason, count in dropped.items())
+    names = listed(filter(None, (columns.user, columns.item, columns.time)))
+    return InputError(
+        f"No row of the log is usable: {reasons}. Check that {names} are the right columns, or "
+        "name others with --user-column, --item-column and --time-column."
+    )
+
+
+def _read_feedback(cells: pl.Series, options: ReadOptions, rows: Rows) -> pl.Series | None:
+    is_asked_for = bool(options.given.feedback or options.feedback_values) and len(cells) > 0
+    if cells.dtype.is_nested() and not is_asked_for:
+        return None
+    mark = options.decimal_mark or find_decimal_mark(cells, "--decimal-mark")
+    feedback, words, lost = to_feedback(cells, options.feedback_values, mark)
+    has_kinds = len(lost) and cells.cast(pl.String).is_in(list(words)).any()
+    if not has_kinds and _is_misread(len(lost), feedback.count()):
+        if is_asked_for:
+            raise InputError(unreadable_feedback(cells.name, lost))
+        rows.notes.append(f"No feedback is used. {unreadable_feedback(cells.name, lost)}")
+        return None
+    if feedback.count() == 0:
+        if is_asked_for and not options.given.may_be_elsewhere:
+            raise InputError(
+                f"Column {quoted(cells.name)} is empty. "
+                f"Choose another with {option('--feedback-column')}."
+            )
+        return None
+    if len(lost):
+        rows.notes.append(
+            f"{len(lost):,} events have no feedback. {unreadable_feedback(cells.name, lost)}"
+        )
+    rows.columns = replace(
+        rows.columns,
+        decimal_mark=mark,
+        feedback_values=tuple(sorted(words.items())),
+        unknown_words=tuple(lost.unique().sort().head(_MOST_UNKNOWN_WORDS if has_kinds else 0)),
+    )
+    return feedback
