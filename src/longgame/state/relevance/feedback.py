@@ -1,4 +1,4 @@
-"""A head that predicts the feedback that an item would get.
+"""A head that predicts the feedback that an item would get, and that of the events after it.
 
 It keeps fading averages of the latest items, plain and weighted by their feedback. From those and
 the user's features it works out a present taste, and sets each candidate against the taste and
@@ -19,6 +19,9 @@ HEAD_DIMS = 24
 _DECAYS = np.array([0.4, 0.75, 0.9, 0.98], np.float32)  # for each distinct time since
 _POOLS = 2 * len(_DECAYS)
 _ITEM_HIDDEN, _USER_HIDDEN, _PAIR_HIDDEN = 32, 64, 32
+# An item's first coordinate is its bias. It is learnt quickly, and the rest, which overfit, slowly.
+_OWN_GAIN = np.array([8] + [1] * (HEAD_DIMS - 1), np.float32)
+_OWN_ONLY = np.tile(np.array([1, 0], np.float32), (HEAD_DIMS, 1))
 
 
 class HeadWeights(NamedTuple):
@@ -50,20 +53,20 @@ class HeadWeights(NamedTuple):
             pair_match=normal(rng, HEAD_DIMS, _PAIR_HIDDEN, sd=0.2),
             pair_item=normal(rng, HEAD_DIMS, _PAIR_HIDDEN, sd=0.2),
             pair_likeness=normal(rng, _POOLS, _PAIR_HIDDEN, sd=0.2),
-            pair_out=normal(rng, _PAIR_HIDDEN, 1, sd=0.05),
-            base=np.array([base], np.float32),
+            pair_out=normal(rng, _PAIR_HIDDEN, 2, sd=0.05),
+            base=np.full(2, base, np.float32),
         )
 
 
 def head_vectors(xp: ModuleType, weights: HeadWeights, own: Array, features: Array) -> Array:
     hidden = xp.maximum(dense(features, weights.item_in) + weights.item_bias, 0)
-    return own + dense(features, weights.item_linear) + dense(hidden, weights.item_out)
+    return own * _OWN_GAIN + dense(features, weights.item_linear) + dense(hidden, weights.item_out)
 
 
 def head_logits(
     xp: ModuleType, weights: HeadWeights, past: Array, windows: Windows, candidates: Array
 ) -> Array:
-    """Shape (chunks, requests, m). `past` has a vector a row, and `candidates` m a request."""
+    """Shape (chunks, requests, m, 2). `past` has a vector a row, and `candidates` m a request."""
     past = xp.concatenate([past, xp.ones_like(windows.liking)], -1)
     past = xp.concatenate([past, past * windows.liking], -1)
     chunks, requests, rows = windows.ago.shape
@@ -83,7 +86,8 @@ def head_logits(
     match = candidates * taste[:, :, None]
     hidden = dense(match, weights.pair_match) + dense(candidates, weights.pair_item)
     hidden = hidden + dense(likeness, weights.pair_likeness) + user[:, :, None, HEAD_DIMS:]
-    return dense(xp.maximum(hidden, 0), weights.pair_out)[..., 0] + match.sum(-1) + weights.base
+    logits = dense(xp.maximum(hidden, 0), weights.pair_out) + weights.base
+    return logits + dense(match, _OWN_ONLY) + candidates[..., :1] * _OWN_ONLY[0]
 
 
 @dataclass(frozen=True, eq=False)

@@ -178,13 +178,15 @@ def _train_head(
     """The head to judge and the head to serve."""
     random = np.random.default_rng([run.seed, 1 << 22, half])
     base = float(logit(np.clip(-bounds[0] / (bounds[1] - bounds[0]), 1e-4, 1 - 1e-4)))
+    period = np.zeros(len(source.timeline), np.int8)
+    period[periods.training], period[periods.validation] = 1, 2
     *networks, _ = train_network(
         run,
         f"feedback head {half}",
         source,
         periods.where(np.isfinite(source.timeline.feedback)),
         HeadWeights.new(*_sizes(source), base, random),
-        lambda slots, _: Feedback(source, slots, bounds),
+        lambda slots, _: Feedback(source, slots, bounds, period),
         random,
     )
     return [

@@ -132,6 +132,7 @@ class Relevance:
         requests: Requests,
         items: np.ndarray,
         half: np.ndarray | None = None,
+        later: bool = False,
     ) -> np.ndarray:
         """The expected standardised feedback, or zeros if the log had no feedback.
 
@@ -142,6 +143,8 @@ class Relevance:
             items: A row of item codes for each request.
             half: The half that each request's user was in. The head that was trained on the
                 other half answers. With None, the two heads are averaged.
+            later: Give the fading mean of the feedback of the user's next eight events, if they
+                have the item now and then go on as in the log, in place of the item's own.
 
         Returns:
             An array shaped like `items`.
@@ -163,7 +166,7 @@ class Relevance:
                     )
                     past, wanted = (known(codes, self.n_items) for codes in (past, items[members]))
                     total = np.sum([head.predict(past, windows, wanted) for head in heads], axis=0)
-                    expected[members[real]] = total[real] / len(heads)
+                    expected[members[real]] = total[real][..., int(later)] / len(heads)
         return expected
 
     def with_new_items(self, features: np.ndarray) -> "Relevance":

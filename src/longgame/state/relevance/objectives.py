@@ -18,6 +18,8 @@ from longgame.state.relevance.windows import Windows, liking_of
 _NEGATIVES = 256
 _DROPOUT = 0.3
 _NOISE = 1 << 20
+_LATER_EVENTS, _LATER_WEIGHT = 8, 4.0
+_LATER_FADING = 0.8 ** np.arange(_LATER_EVENTS, dtype=np.float32)
 
 
 class NextItemInputs(NamedTuple):
@@ -49,7 +51,7 @@ def next_item_loss(weights: SequenceWeights, rows: jax.Array, inputs: NextItemIn
 class NextItem:
     """The network learns what to add to the logarithm of each item's popularity."""
 
-    objective: ClassVar = Objective(next_item_loss, 2e-3, 0.01, 0.05, 0.1, 0.003, 2)
+    objective: ClassVar = Objective(next_item_loss, 4e-3, 0.01, 0.05, 0.1, 0.015, 2)
     dims: ClassVar = DIMS
     start_sd: ClassVar = 0.01
 
@@ -108,29 +110,40 @@ def feedback_loss(weights: HeadWeights, rows: jax.Array, inputs: FeedbackInputs)
     vectors = head_vectors(jnp, weights, rows, inputs.features)
     past, logged = jnp.split(vectors, [inputs.windows.liking.size])
     past = past.reshape(len(inputs.real), -1, HEAD_DIMS)
-    logged = logged.reshape(*inputs.real.shape, 1, HEAD_DIMS)
-    logits = head_logits(jnp, weights, past, inputs.windows, logged)[..., 0]
+    logged = logged.reshape(*inputs.real.shape[:2], 1, HEAD_DIMS)
+    logits = head_logits(jnp, weights, past, inputs.windows, logged)[:, :, 0]
     return (optax.sigmoid_binary_cross_entropy(logits, inputs.shares) * inputs.real).sum()
 
 
 @dataclass(frozen=True, eq=False)
 class Feedback:
-    objective: ClassVar = Objective(feedback_loss, 5e-3, 0.05, 0.1, 0.1, 0.0005, 2)
+    objective: ClassVar = Objective(feedback_loss, 0.01, 0.05, 0.01, 0.1, 0.001, 3)
     dims: ClassVar = HEAD_DIMS
-    start_sd: ClassVar = 0.01
+    start_sd: ClassVar = 0.002
 
     source: Source
     slots: np.ndarray
     bounds: np.ndarray
+    period: np.ndarray  # by row; an event's later feedback is read within its own period
 
     def batch(self, reading: Reading, random: np.random.Generator, training: bool) -> Batch:
         timeline, (low, high) = self.source.timeline, self.bounds
         codes = np.concatenate([reading.past.ravel(), timeline.item[reading.rows.ravel()]])
-        liking = liking_of(timeline.feedback[reading.rows], self.source.feedback_scale)
+        own = reading.rows[..., None]
+        rows = np.minimum(own + np.arange(1 + _LATER_EVENTS), len(timeline) - 1)
+        feedback = timeline.feedback[rows]
+        counts = (timeline.user[rows] == timeline.user[own]) & np.isfinite(feedback)
+        counts &= (timeline.time[rows] > timeline.time[own]) & (
+            self.period[rows] == self.period[own]
+        )
+        fading = counts[..., 1:] * _LATER_FADING
+        liking, mass = liking_of(feedback, self.source.feedback_scale), fading.sum(-1)
+        later = (fading * liking[..., 1:]).sum(-1) / np.maximum(mass, 1e-6)
+        weights = np.stack([np.ones_like(mass), _LATER_WEIGHT * mass / _LATER_FADING.sum()], -1)
         inputs = FeedbackInputs(
             self.source.item_features.take(codes, 0),
             reading.windows,
-            ((liking - low) / (high - low)).clip(0, 1),
-            reading.real.astype(np.float32),
+            ((np.stack([liking[..., 0], later], -1) - low) / (high - low)).clip(0, 1),
+            weights * reading.real[..., None],
         )
         return Batch(self.slots[codes], inputs, int(reading.real.sum()))

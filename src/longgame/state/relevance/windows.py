@@ -37,7 +37,7 @@ class Windows(NamedTuple):
 
     liking: np.ndarray  # (chunks, rows, 1) standardised feedback
     ago: np.ndarray  # (chunks, requests, rows) distinct times since; -1 outside the window
-    age: np.ndarray  # (chunks, requests, rows) minutes since
+    age: np.ndarray  # (chunks, requests, rows) minutes before the window's latest event
     side: np.ndarray  # (chunks, requests, size) counts and gaps, user features, context
 
 
@@ -113,13 +113,13 @@ def read_windows(
     low = np.where(chunks.members < 0, end, np.maximum(start, end - WINDOW))
     inside = (rows[:, None] >= low[..., None]) & (rows[:, None] < end[..., None])
     ago = np.where(inside, step[chunk, last][..., None] - step[:, None], np.float32(-1))
-    age = (now[..., None] - time[:, None]).astype(np.float32)
-    age = np.maximum(age, 0) * inside / np.float32(_MINUTE)
+    latest = time[chunk, last]
+    age = (latest[..., None] - time[:, None]).astype(np.float32) * inside / np.float32(_MINUTE)
 
     whole = np.zeros((*last.shape, padded_size(FACTS + side.shape[-1])), np.float32)
     whole[..., 0], whole[..., 1], whole[..., 2] = 1, end > start, end > opening
     whole[..., 3], whole[..., 4] = np.log1p(end - start) / 4, np.log1p(end - opening) / 3
-    whole[..., 5] = np.log1p(age[chunk, np.arange(last.shape[1]), last]) / 8
+    whole[..., 5] = np.log1p(np.maximum(now - latest, 0) * (end > start) / _MINUTE) / 8
     whole[..., FACTS : FACTS + side.shape[-1]] = side
     liking = liking_of(timeline.feedback[held], feedback_scale)[..., None]
     return np.where(inside.any(1), timeline.item[held], -1), Windows(liking, ago, age, whole)
