@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from longgame.core import numba_cache
 from longgame.core.errors import DivergenceError, InputError, LonggameError, StorageError
 
 if TYPE_CHECKING:
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from longgame.model.fit import fit
     from longgame.model.model import Model, Recommendation, load
     from longgame.offline.policy import Policy, train
+
+numba_cache.find_a_place()
 
 # Imported on first use, so that `import longgame` does not wait for JAX.
 _HOMES = {

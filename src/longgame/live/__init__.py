@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 # `experiment` is also a folder's name. Bound after that is imported, it stays the function.
 from longgame.live.experiment.analysis import experiment
+from longgame.live.experiment.planning import plan
 from longgame.live.messages import ConflictError, Decision
 from longgame.live.store.export import dump
 
 if TYPE_CHECKING:
     from longgame.live.recommender import Live
 
-__all__ = ["ConflictError", "Decision", "Live", "dump", "experiment"]
+__all__ = ["ConflictError", "Decision", "Live", "dump", "experiment", "plan"]
 
 
 def __getattr__(name: str) -> Any:

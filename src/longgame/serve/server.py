@@ -43,6 +43,8 @@ def serve(
         listener.listen(config.backlog)
         address = f"[{host}]" if ":" in host else host
         print(f"Serving model {live.version} at http://{address}:{listener.getsockname()[1]}")
+        if (running := live._store.latest_experiment()) and running.holdout:
+            print(f"Experiment {running.number} holds out {100 * running.holdout:g}% of the users")
         print(f"The store is {live._store.label}", flush=True)
         uvicorn.Server(config).run([listener])
 

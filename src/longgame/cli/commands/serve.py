@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from longgame.cli.commands.experiment import Guardrails, LowerIsBetter, MainMetric
 from longgame.core.errors import MissingExtraError
 
 
@@ -32,12 +33,22 @@ def command(
         int | None, typer.Option(metavar="N", help="Sessions that a draw lasts. [default: 4]")
     ] = None,
     holdout: Annotated[
-        float, typer.Option(metavar="SHARE", help="The share of users to leave out, as a control.")
-    ] = 0,
+        float | None,
+        typer.Option(
+            metavar="SHARE",
+            help="The share of users to leave out, as a control. [default: the store's, or 0]",
+        ),
+    ] = None,
     shadow: Annotated[
         bool, typer.Option("--shadow", help="Serve the caller's order, and record Longgame's.")
     ] = False,
-    seed: Annotated[int, typer.Option(help="Fixes the draws, and who is in the holdout.")] = 0,
+    seed: Annotated[
+        int | None,
+        typer.Option(help="Fixes the draws, and who is held out. [default: the store's, or 0]"),
+    ] = None,
+    metric: MainMetric = None,
+    guardrails: Guardrails = None,
+    lower_is_better: LowerIsBetter = None,
 ) -> None:
     """Serve a model over HTTP, record its decisions, and keep exploring."""
     try:
@@ -45,8 +56,6 @@ def command(
     except ModuleNotFoundError as error:
         raise MissingExtraError("longgame serve", "serve") from error
 
-    chosen = {"exploration": exploration, "hold_sessions": hold_sessions}
-    given = {name: value for name, value in chosen.items() if value is not None}
     serve(
         run.expanduser(),
         host,
@@ -56,5 +65,9 @@ def command(
         holdout=holdout,
         shadow=shadow,
         seed=seed,
-        **given,
+        exploration=exploration,
+        hold_sessions=hold_sessions,
+        metric=metric,
+        guardrails=guardrails,
+        lower_is_better=lower_is_better,
     )

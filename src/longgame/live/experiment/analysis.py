@@ -1,139 +1,224 @@
-"""What the holdout shows: Longgame's users against those who were randomly left out."""
+"""`experiment`: what the holdout shows, read from a store."""
 
-from dataclasses import asdict, dataclass
+import math
+from collections.abc import Sequence
+from dataclasses import asdict
+from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from longgame.core.errors import InputError
-from longgame.data.event_log import DEFAULT_SESSION_GAP_MINUTES
-from longgame.data.sessions import in_sessions
-from longgame.io.times import MICROSECONDS
-from longgame.live.experiment.intervals import Ratio, is_lopsided, margin
-from longgame.live.store.frames import reading
+from longgame.data.event_log import DEFAULT_SESSION_GAP_MINUTES, EventLog
+from longgame.io.messages import option
+from longgame.io.sources import Source
+from longgame.live.clock import DAY
+from longgame.live.experiment.past import Pasts
+from longgame.live.experiment.result import CANNOT_TELL, Experiment
+from longgame.live.experiment.trial import AMOUNTS, ARMS, Tables, trial_of
+from longgame.live.experiment.verdict import Scorecard, overall, remarks, split_warning
+from longgame.live.experiment.window import Window
+from longgame.live.messages import microseconds
+from longgame.live.settings import Declaration
+from longgame.live.store.definition import Definition
+from longgame.live.store.frames import METRIC_PREFIX, reading
+from longgame.live.store.schema import Phase
 
-_ALPHA, _SPLIT_ALPHA = 0.05, 0.001
-_FEWEST_USERS = 30  # in each arm
-_ARMS = "longgame", "holdout"
-# The top and bottom of each ratio, and whether more is better.
-_METRICS = {
-    "returns_per_user": ("returns", "one", True),
-    "hours_to_return": ("hours_away", "returns", False),
-    "session_length": ("events", "sessions", True),
-}
+_LOOKS = 20
+_UTC = pl.Datetime("us", "UTC")
+_NONE_YET = Definition(0, 0, Declaration(), 0, [Phase(1, 0, 1.0, 2**62)])
 
-
-@dataclass(frozen=True)
-class Difference:
-    """Longgame's figure less the holdout's. `low` and `high` are None while users are too few."""
-
-    metric: str
-    longgame: float | None
-    holdout: float | None
-    difference: float | None
-    low: float | None
-    high: float | None
-    verdict: str
-
-
-@dataclass(frozen=True)
-class Experiment:
-    """The intervals hold together, at all times, with 95% confidence."""
-
-    verdict: str
-    users: dict[str, int]
-    metrics: list[Difference]
-    lopsided: bool
-    warnings: list[str]
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
-    def to_frame(self) -> pl.DataFrame:
-        return pl.DataFrame(self.metrics)
+When = datetime | float | str | None
 
 
 def experiment(
-    store: str, *, session_gap_minutes: float = DEFAULT_SESSION_GAP_MINUTES
+    store: str,
+    *,
+    session_gap_minutes: float = DEFAULT_SESSION_GAP_MINUTES,
+    metric: str | None = None,
+    guardrails: Sequence[str] = (),
+    lower_is_better: Sequence[str] = (),
+    retention: Sequence[int] | int = (),
+    since: When = None,
+    until: When = None,
+    fixed_horizon: bool = False,
+    past: Source | EventLog | None = None,
+    cuped: bool = True,
+    number: int | None = None,
 ) -> Experiment:
-    """Compare the arms on what each user has done since their first decision under a holdout."""
-    if not 0 <= session_gap_minutes < float("inf"):
+    """Compare the arms on what each user has done since their first decision under a holdout.
+
+    Args:
+        store: The store's URL. It may be in use, and is not changed.
+        session_gap_minutes: A longer pause ends a session.
+        metric: The metric that decides, if it is not the one that the service declared. With none,
+            every metric counts.
+        guardrails: The metrics that must not get worse. By default they are all the others.
+        lower_is_better: Your own metrics of which less is wanted.
+        retention: Days N for which to add day-N retention.
+        since: Count only what users did from this time on, in Unix seconds or ISO 8601.
+        until: Read the experiment as it stood at this time.
+        fixed_horizon: Give the verdict for a single look, at a time chosen beforehand.
+        past: A log of users' earlier events, such as the one fitted on, for CUPED.
+        cuped: Whether to narrow the intervals by what users' pasts predict.
+        number: Which of the store's experiments to read, from 1. By default it is the latest.
+
+    Returns:
+        The verdict, each metric's difference and intervals, and any warnings.
+    """
+    if not 0 <= session_gap_minutes < math.inf:
         raise InputError("--session-gap must be a number of minutes, 0 or more.")
-    with reading(store) as tables:
-        decisions = tables.frame("decisions", "position", "user", "arm", "holdout")
-        events = tables.frame("events", "position", "user", "item", "time")
-    return compare_arms(decisions, events, session_gap_minutes)
-
-
-def compare_arms(decisions: pl.DataFrame, events: pl.DataFrame, gap_minutes: float) -> Experiment:
-    users = _by_user(decisions, events, gap_minutes)
-    arms = [users.filter(arm=arm) for arm in _ARMS]
-    metrics = [_difference(name, arms, float(users["sessions"].sum())) for name in _METRICS]
-    splits = _split_warnings(users)
-    warnings = list(splits)
-    if users.is_empty():
-        warnings.append("No decision was made under a holdout. Serve with --holdout SHARE.")
-    elif any(metric.low is None for metric in metrics):
-        warnings.append(f"An interval needs {_FEWEST_USERS} users in each arm who have its figure.")
-    if moved := users["moved"].sum():
-        warnings.append(
-            f"{moved:,} users have been in both arms, because --holdout or --seed changed. They "
-            "count in their first, which understates any difference."
-        )
-    found = {metric.verdict for metric in metrics} - {"cannot tell"}
-    verdict = "cannot tell" if splits or not found else "mixed" if len(found) > 1 else found.pop()
-    counts = {name: arm.height for name, arm in zip(_ARMS, arms, strict=True)}
-    return Experiment(verdict, counts, metrics, bool(splits), warnings)
-
-
-def _by_user(decisions: pl.DataFrame, events: pl.DataFrame, gap_minutes: float) -> pl.DataFrame:
-    users = (
-        decisions.filter(pl.col("holdout") > 0, pl.col("arm").is_in(_ARMS))
-        .group_by("user")
-        .agg(pl.first("arm", "holdout"), since=pl.first("position"), moved=pl.n_unique("arm") > 1)
-        .with_row_index("code")
+    days = [retention] if isinstance(retention, int) else list(retention)
+    if not all(isinstance(day, int) and 1 <= day < 10_000 for day in days):
+        raise InputError(f"{option('--retention')} takes whole days from 1, not {retention!r}.")
+    start, stop = _time(since, "--since"), _time(until, "--until")
+    if start is not None and stop is not None and start >= stop:
+        raise InputError(f"{option('--since')} must be earlier than {option('--until')}.")
+    asked = Declaration.checked(
+        {"metric": metric, "guardrails": guardrails, "lower_is_better": lower_is_better}
     )
-    since = events.join(users, "user").filter(pl.col("position") > pl.col("since"))
-    since = since.select("item", "time", user="code").with_columns(session=0)
-    if since.height:
-        since = in_sessions(since.drop("session"), gap_minutes)[0]
-    away = pl.col("time").diff().filter(pl.col("session").diff() > 0).sum()
-    totals = since.group_by(code="user").agg(
-        events=pl.len(), sessions=pl.n_unique("session"), hours_away=away / (3600 * MICROSECONDS)
+    log = None if past is None else events_of(past)
+    with reading(store) as opened:
+        definitions = {each.number: each for each in opened.experiments()}
+        if number is not None and number not in definitions:
+            raise InputError(f"There is no experiment {number}: the store has {len(definitions)}.")
+        tables = Tables.read(opened)
+    definition = definitions.get(number or max(definitions, default=0), _NONE_YET)
+    trial = trial_of(tables, definition, session_gap_minutes, log)
+    pasts = Pasts(trial) if cuped else None
+    return judge(Window(trial, start, stop), definition, pasts, asked, days, fixed_horizon)
+
+
+def judge(
+    window: Window,
+    definition: Definition,
+    pasts: Pasts | None,
+    asked: Declaration = _NONE_YET.declaration,
+    days: Sequence[int] = (),
+    fixed_horizon: bool = False,
+) -> Experiment:
+    """`asked` overrides what the experiment declared."""
+    overrides = {name: value for name, value in asked if value}
+    card = Scorecard.of(window, definition.declaration.model_copy(update=overrides), days)
+    differences = card.differences(window, pasts)
+    users = window.trial.users.filter(window.has_entered)
+    split = split_warning(users)
+
+    if window.trial.users.is_empty():
+        blocking = ["No decision was made under a holdout. Serve with --holdout SHARE."]
+    elif window.is_empty:
+        entered = window.trial.users["entered"].to_numpy()
+        period = f"{_iso(entered.min())} to {_iso(window.trial.phase_ends[-1])}"
+        blocking = [f"No user is in this window. The experiment has run from {period}."]
+    else:
+        blocking = [*filter(None, [split]), *card.missing]
+    warnings = [*blocking, *card.notes]
+    if not window.is_empty:
+        warnings += remarks(window, card, differences)
+    if (declared := definition.declaration.metric) and asked.metric not in (None, declared):
+        warnings.append(f"The declared main metric is {declared}. One chosen later proves less.")
+    if definition.revisions:
+        warnings.append("The main metric or the guardrails were changed while the experiment ran.")
+
+    any_time, once = (
+        CANNOT_TELL if blocking else overall(differences, fixed_horizon=fixed)
+        for fixed in (False, True)
     )
-    users = users.join(totals, "code", "left").fill_null(0)
-    return users.with_columns(one=1, returns=(pl.col("sessions").cast(pl.Int64) - 1).clip(0))
+    return Experiment(
+        verdict=once if fixed_horizon else any_time,
+        users=_sizes(users.clear() if window.is_empty else users),
+        metrics=differences,
+        lopsided=split is not None,
+        warnings=warnings,
+        fixed_verdict=once,
+        fixed_horizon=fixed_horizon,
+        main_metric=card.main,
+        number=definition.number or None,
+        phases=[
+            {"holdout": phase.holdout, "users": _sizes(users.filter(cohort=index))}
+            for index, phase in enumerate(definition.phases if definition.number else [])
+        ],
+        since=None if window.is_empty else _iso(_start(window)),
+        until=None if window.is_empty else _iso(window.end),
+        _by_user=partial(_by_user, window, card),
+        _over_time=partial(_over_time, window, card, pasts),
+    )
 
 
-def _difference(name: str, arms: list[pl.DataFrame], sessions: float) -> Difference:
-    top, bottom, more_is_better = _METRICS[name]
-    ratios = [Ratio(*arm.select(top, bottom).cast(pl.Float64).to_numpy().T) for arm in arms]
-    own, held = (ratio.value if ratio.bottom.any() else None for ratio in ratios)
-    if own is None or held is None:
-        return Difference(name, own, held, None, None, None, "cannot tell")
-    difference = own - held
-    if not sessions or min((ratio.bottom > 0).sum() for ratio in ratios) < _FEWEST_USERS:
-        return Difference(name, own, held, difference, None, None, "cannot tell")
-    # Rounding must not decide where every user is alike.
-    half = margin(ratios[0], ratios[1], sessions, _ALPHA / len(_METRICS)) + 1e-9 * abs(held)
-    found = "better" if (difference > 0) == more_is_better else "worse"
-    verdict = found if abs(difference) > half else "cannot tell"
-    return Difference(name, own, held, difference, difference - half, difference + half, verdict)
+def events_of(source: Source | EventLog) -> pl.DataFrame:
+    """A log's user ids, times and amounts."""
+    from longgame.data.read import read_log
+
+    log = read_log(source)
+    events = log.events.with_columns(
+        *(log.metrics[name].alias(METRIC_PREFIX + name) for name in log.metrics.columns)
+        if log.metrics is not None
+        else (),
+        user=log.user_ids.gather(log.events["user"]),
+    )
+    if "passed_over" in events:  # which the service records as decisions, and not as events
+        events = events.filter(~pl.col("passed_over"))
+    return events.select("user", "time", AMOUNTS.cast(pl.Float64))
 
 
-def _split_warnings(users: pl.DataFrame) -> list[str]:
-    for which, group, causes in (
-        ("users", users, "one arm's requests are being dropped, or its users deleted"),
-        (
-            "users with events",
-            users.filter(pl.col("events") > 0),
-            "one arm's events are being lost",
-        ),
-    ):
-        is_held, chance = (group["arm"] == "holdout").to_numpy(), group["holdout"].to_numpy()
-        if is_lopsided(is_held, chance, _SPLIT_ALPHA):
-            return [
-                f"The split is lopsided: {is_held.mean():.1%} of the {which} are in the holdout, "
-                f"where {chance.mean():.1%} should be. Check whether {causes}."
-            ]
-    return []
+def _by_user(window: Window, card: Scorecard) -> pl.DataFrame:
+    trial, totals = window.trial, dict[str, Any]()
+    for name in ("sessions", "events", "returns"):
+        totals[name] = window.total(name).sum(axis=1).astype(np.int64)
+    for metric in card.roles:
+        top, bottom = (total.sum(axis=1) for total in window.totals(metric))
+        if metric.day:  # empty for a user who is not old enough
+            totals[metric.name] = pl.Series(np.where(bottom > 0, top, np.nan), nan_to_null=True)
+        else:
+            totals.setdefault(metric.top, top)
+    past = trial.past.group_by("code").agg(sessions=pl.sum("opens"), events=pl.len())
+    users = trial.users.join(past, "code", "left", maintain_order="left")
+    return users.select(
+        "user",
+        arm=pl.when("is_held").then(pl.lit(ARMS[1])).otherwise(pl.lit(ARMS[0])),
+        entered=pl.col("entered").cast(_UTC),
+        phase=pl.col("cohort") + 1,
+        last_phase=pl.col("cohort") + pl.Series(window.design.counts.sum(axis=1)),
+        holdout="share",
+        **{name: pl.Series(values) for name, values in totals.items()},
+        past_sessions=pl.max_horizontal("past_sessions", "sessions", 0),
+        past_events=pl.max_horizontal("past_events", "events", 0),
+    ).filter(window.has_entered & (not window.is_empty))
+
+
+def _over_time(window: Window, card: Scorecard, pasts: Pasts | None) -> pl.DataFrame:
+    if window.is_empty:
+        return pl.DataFrame()
+    start = _start(window)
+    step = max((window.end - start) / _LOOKS, 1)
+    step = math.ceil(step / DAY) * DAY if step > DAY / 4 else math.ceil(step)
+    looks = [Window(window.trial, window.since, t) for t in range(start + step, window.end, step)]
+    rows = [
+        {"time": look.end, "users": int(look.has_entered.sum())} | asdict(each)
+        for look in (*looks, window)
+        for each in card.differences(look, pasts)
+    ]
+    return pl.DataFrame(rows, infer_schema_length=None).with_columns(pl.col("time").cast(_UTC))
+
+
+def _start(window: Window) -> int:
+    return max(window.since, int(window.trial.users["entered"].to_numpy().min()))
+
+
+def _sizes(users: pl.DataFrame) -> dict[str, int]:
+    held = int(users["is_held"].sum())
+    return dict(zip(ARMS, (users.height - held, held), strict=True))
+
+
+def _time(value: When, flag: str) -> int | None:
+    try:
+        return None if value is None else microseconds(value)
+    except ValueError as error:
+        raise InputError(f"{option(flag)} cannot be {value!r}. {error}.") from None
+
+
+def _iso(time: int) -> str:
+    moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=int(time))
+    return moment.isoformat(timespec="seconds")
