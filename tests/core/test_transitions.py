@@ -1,8 +1,12 @@
+import minari
 import numpy as np
 import pytest
+from gymnasium.spaces import Box, Dict, Discrete, flatten
+from minari.data_collector import EpisodeBuffer
 
 import longgame as lg
 from longgame.core.transitions import step_discounts
+from longgame.offline.arrays import Scaler
 
 GOOD = {
     "state": np.zeros((3, 2)),
@@ -45,3 +49,28 @@ def test_only_termination_stops_the_bootstrap():
     assert step_discounts(lg.Transitions(**GOOD), 0.5).tolist() == [0.5, 0, 0.5]
     own = lg.Transitions(**GOOD, discount=[1, 1, 0.25])
     assert step_discounts(own, 0.5).tolist() == [1, 0, 0.25]
+
+
+def test_ten_minutes_of_unix_seconds_stay_apart_when_scaled():
+    seconds = 1_700_000_000 + np.arange(600)
+    rest = {"action": np.zeros(600), "reward": np.zeros(600), "terminated": np.zeros(600)}
+    data = lg.Transitions(state=seconds, next_state=seconds + 1, **rest)
+    scaled = Scaler.of(data.state).scale(data.state)[:, 0]
+    assert scaled.dtype == np.float32
+    np.testing.assert_allclose(np.diff(scaled), 1 / seconds.std(), rtol=1e-3)
+    assert lg.Transitions(state=seconds % 600, next_state=seconds % 600, **rest).state.dtype == "f4"
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_minari_observations_keep_their_environments_key_order(tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    space = Dict([("z", Box(0, 9, (1,))), ("a", Box(0, 9, (2,)))])
+    seen = {"z": np.float32([[1], [2]]), "a": np.float32([[3, 4], [5, 6]])}
+    episode = EpisodeBuffer(
+        observations=seen, actions=[0], rewards=[1.0], terminations=[True], truncations=[False]
+    )
+    minari.create_dataset_from_buffers(
+        "keys-v0", [episode], observation_space=space, action_space=Discrete(2)
+    )
+    played = flatten(space, {key: rows[0] for key, rows in seen.items()})
+    assert lg.Transitions.from_minari("keys-v0").state[0].tolist() == played.tolist() == [1, 3, 4]

@@ -84,6 +84,18 @@ LAYOUTS = {
     ),
     "clicked places": LISTS.agg(shown=item, click_positions=pl.col("position").filter(click == 1)),
     "labels": LISTS.agg(impressions=pl.format("{}-{}", item, click).str.join(" ")),
+    "rankings and interactions": pl.concat(
+        [
+            LISTS.agg(items=pl.struct(id=item), event=pl.lit("ranking")).rename(
+                {"request_id": "id"}
+            ),
+            CLICKS.select("user", "item", "time", ranking="request_id", type=pl.lit("click")),
+        ],
+        how="diagonal",
+    ).sort("time"),
+    "an item column that is mostly empty": LISTS.agg(
+        article_id=pl.lit(None, pl.String), shown=item, clicked=item.filter(click == 1)
+    ),
     "records": LISTS.agg(items=pl.struct(id=item, score="score", clicked=click == 1)),
 }
 
@@ -196,6 +208,12 @@ def test_a_log_with_no_users_makes_each_request_one():
         log = read_log(frame, **options)
         assert (log.columns.user, len(log.user_ids)) == (None, 60)
         assert "no users" in " ".join(log.notes)
+
+
+def test_a_log_with_neither_users_nor_times_keeps_its_order():
+    log = read_log(SHOWN.drop("user", "time"), user_column="none", time_column="none")
+    by_time = log.events.sort("time", "position")
+    assert log.item_ids.gather(by_time["item"]).to_list() == SHOWN["item"].to_list()
 
 
 def test_open_bandit(real_data):

@@ -2,14 +2,18 @@
 
 import bz2
 import gzip
+import io
 import json
 import lzma
+import tarfile
+import zipfile
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 import xlsxwriter
+from fsspec.compression import zstd
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -52,6 +56,23 @@ def with_column(name, cell):
     return text([[*HEADER, name], *([*row, cell] for row in ROWS)])
 
 
+def archive(kind):
+    """The log beside other files, as a download has it."""
+    files = {"d/log.csv": text(), "d/README": "Ratings\n", "__MACOSX/d/._log.csv": "\0\0"}
+    packed = io.BytesIO()
+    if kind == "zip":
+        with zipfile.ZipFile(packed, "w") as out:
+            for name, content in files.items():
+                out.writestr(name, content)
+    else:
+        with tarfile.open(fileobj=packed, mode="w:gz") as out:
+            for name, content in files.items():
+                member = tarfile.TarInfo(name)
+                member.size = len(content.encode())
+                out.addfile(member, io.BytesIO(content.encode()))
+    return packed.getvalue()
+
+
 RECORDS = [dict(zip(HEADER, row, strict=True)) for row in ROWS]
 JSON_LINES = "\n".join(map(json.dumps, RECORDS))
 FORMS = {
@@ -88,6 +109,9 @@ FORMS = {
     "reversed": text([row[::-1] for row in (HEADER, *ROWS[::-1])]),
     "gzip": gzip.compress(text().encode()),
     "bzip2": bz2.compress(text().encode()),
+    "zstd": zstd.compress(text().encode()),
+    "zip": archive("zip"),
+    "tar.gz": archive("tar"),
     "xz": lzma.compress(text().encode()),
     "JSON Lines": JSON_LINES,
     "JSON Lines, marked": "\ufeff" + JSON_LINES,
@@ -218,6 +242,9 @@ LONG = text([HEADER, *ROWS * 2_000])
         (LONG + '1,"2,5,1700000000\n' + text(ROWS), {}, "Line 12,002 .* quote"),
         (LONG.encode() + b"\xe9,1,1,1700000000\n", {}, "--encoding"),
         (gzip.compress(LONG.encode())[:-30], {}, "Cannot read"),
+        (zstd.compress(LONG.encode())[:-30], {}, "Cannot read"),
+        (FORMS["zip"][:-30], {}, "zip archive"),
+        (FORMS["tar.gz"][:-60], {}, "Cannot read"),
         (JSON_LINES + '\n{"user_id": 1', {}, "Line 7 .* JSON"),
         (b"PAR1 and no more", {}, "Cannot read"),
         (b"PK\x03\x04 and no more", {}, "workbook"),

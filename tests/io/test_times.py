@@ -129,3 +129,25 @@ def test_noise_is_read_or_refused_and_never_crashes(pieces):
     else:
         assert len(times) == len(pieces) + 1
         assert times[0] == micros(datetime(2024, 1, 1, tzinfo=UTC))
+
+
+@pytest.mark.parametrize(
+    ("cell", "pattern", "later"),
+    [
+        ("25|03|2024 07:05 PDT", "%d|%m|%Y %H:%M %Z", 0),
+        ("Europe/Berlin 2024-085 15:05", "%Z %Y-%j %H:%M", 0),
+        ("2024-03-25 14:05:00.5", "%Y-%m-%d %H:%M:%S.%f", 500_000),
+        ("2024-03-25 14:05:00,25", "%Y-%m-%d %H:%M:%S,%f", 250_000),
+        ("20240325140500125", "%Y%m%d%H%M%S%f", 125_000),
+    ],
+)
+def test_a_format_means_what_it_does_in_python(cell, pattern, later):
+    assert read([cell], format=pattern) == [MOMENT + later]
+
+
+def test_a_zone_with_several_meanings_is_not_taken_for_utc():
+    assert read(["2024-03-25 19:35 IST"], format="%Y-%m-%d %H:%M %Z") == [None]
+
+
+def test_one_stray_number_does_not_change_how_the_rest_are_read():
+    assert read([202403251405] * 200 + [0])[0] == MOMENT

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from longgame.data.event_log import EventLog
 
 LogArgument = Annotated[
-    str, typer.Argument(metavar="LOG", help="A file, folder or quoted glob of events.")
+    str, typer.Argument(metavar="LOG", help="A file, folder, quoted glob or s3:// address.")
 ]
 
 
@@ -97,11 +97,20 @@ class LogOptions:
         str | None, _flag("--decisions", "FILE", "The items shown, from `dump --decisions`.")
     ] = None
 
+    storage_options: Annotated[
+        list[str] | None,
+        _flag("--storage-option", "KEY=VALUE", "For s3:// and gs://. May be repeated."),
+    ] = None
+
     def arguments(self) -> dict[str, Any]:
         """The flags that were given, as keyword arguments of `read_log`."""
         given = {name: value for name, value in asdict(self).items() if value not in (None, [])}
         if self.feedback_values:
             given["feedback_values"] = dict(map(_word_and_value, self.feedback_values))
+        if self.storage_options:
+            if not all("=" in pair for pair in self.storage_options):
+                raise InputError("--storage-option takes KEY=VALUE, such as aws_region=eu-west-1.")
+            given["storage_options"] = dict(pair.split("=", 1) for pair in self.storage_options)
         return given
 
     def read(self, source: str, ray: str | None = None) -> "EventLog":

@@ -1,12 +1,14 @@
 """Transitions to and from Minari's episodes."""
 
+import json
 import warnings
 from typing import Any
 
 import minari
 import numpy as np
-from gymnasium.spaces import Box, Discrete, Space, flatten
+from gymnasium.spaces import Box, Dict, Discrete, Space, Tuple, flatten
 from minari.data_collector import EpisodeBuffer
+from minari.dataset.minari_storage import MinariStorage
 
 from longgame.core.errors import InputError, StorageError
 from longgame.core.transitions import Transitions
@@ -23,8 +25,12 @@ def read(source: "str | minari.MinariDataset", item_vectors: Any) -> Transitions
     own, actions = dataset.storage.metadata.get(_KEY, {}), dataset.action_space
     if not isinstance(actions, Box | Discrete):
         raise InputError(f"The dataset's actions must be Box or Discrete, not {actions}.")
+    stored = MinariStorage.read_raw_metadata(dataset.spec.data_path)
+    observations = dataset.observation_space
+    if "observation_space" in stored:
+        observations = _in_stored_order(observations, json.loads(stored["observation_space"]))
     episodes = [
-        _columns(episode, dataset.observation_space, actions, own.get("infos", ()))
+        _columns(episode, observations, actions, own.get("infos", ()))
         for episode in dataset.iterate_episodes()
     ]
     if not episodes:
@@ -37,6 +43,16 @@ def read(source: "str | minari.MinariDataset", item_vectors: Any) -> Transitions
     if isinstance(actions, Discrete) and item_vectors is None:
         item_vectors = own.get("item_vectors") or np.eye(actions.n)
     return Transitions(**columns, item_vectors=item_vectors, slow_dims=own.get("slow_dims"))
+
+
+def _in_stored_order(space: Any, stored: dict[str, Any]) -> Space:
+    """Minari sorts a Dict's keys on loading, but the environment flattens them in its own order."""
+    if isinstance(space, Dict):
+        parts = stored["subspaces"].items()
+        return Dict([(key, _in_stored_order(space[key], part)) for key, part in parts])
+    if isinstance(space, Tuple):
+        return Tuple(list(map(_in_stored_order, space, stored["subspaces"])))
+    return space
 
 
 def _columns(episode: Any, observations: Space, actions: Space, infos: Any) -> dict[str, Any]:
@@ -93,7 +109,7 @@ def write(data: Transitions, dataset_id: str) -> minari.MinariDataset:
         )
         for rows in np.split(np.arange(len(data)), np.flatnonzero(ends)[:-1] + 1)
     ]
-    states = Box(-np.inf, np.inf, data.state.shape[1:])
+    states = Box(-np.inf, np.inf, data.state.shape[1:], data.state.dtype.type)
     try:
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # it asks for authors
             dataset = minari.create_dataset_from_buffers(

@@ -14,12 +14,20 @@ from longgame.core.errors import InputError, MissingExtraError
 class Transitions:
     """One row a step: what was known, what was done, and what came of it.
 
-    `action` holds vectors, or indices into `item_vectors`. `terminated` marks steps after which
-    nothing more can be earned; `truncated` marks those where the record merely stops, and does not
-    end the bootstrap. `discount` gives each step's own discount, in place of `gamma`. `slow_dims`
-    is the number of leading state dimensions that describe earlier sessions, or their positions;
-    without it, both of ResAct's encoders see the whole state. `user` and `propensity` (the logging
-    policy's probability or density of the action) serve evaluation.
+    Args:
+        state: What was known at each step, as rows of numbers. They are kept as float32, unless
+            that would lose a column's variation before it is scaled.
+        action: Vectors, or indices into `item_vectors`.
+        reward: What each step earned.
+        next_state: What was known afterwards.
+        terminated: Marks steps after which nothing more can be earned.
+        truncated: Marks steps where the record merely stops. The next state still has its value.
+        item_vectors: A row of features for each item, where actions are items.
+        user: Whose step each is, for evaluation.
+        propensity: The logging policy's probability or density of the action, for evaluation.
+        discount: Each step's own discount, in place of `gamma`.
+        slow_dims: The number of leading state dimensions that describe earlier sessions, or their
+            positions. Without it, both of ResAct's encoders see the whole state.
     """
 
     def __init__(
@@ -37,13 +45,17 @@ class Transitions:
         discount: ArrayLike | None = None,
         slow_dims: int | Sequence[int] | None = None,
     ) -> None:
-        self.state = _matrix("state", state)
+        self.state = _matrix("state", state, exact=True)
         rows = len(self.state)
-        self.next_state = _matrix("next_state", next_state)
+        self.next_state = _matrix("next_state", next_state, exact=True)
         if self.next_state.shape != self.state.shape:
             raise InputError(
                 f"next_state has shape {self.next_state.shape} and state has {self.state.shape}. "
                 "They must be the same."
+            )
+        if _fits_float32(self.state):
+            self.state, self.next_state = (
+                each.astype(np.float32, copy=False) for each in (self.state, self.next_state)
             )
         self.item_vectors = None if item_vectors is None else _matrix("item_vectors", item_vectors)
         self.action = _actions(action, rows, self.item_vectors)
@@ -76,11 +88,26 @@ class Transitions:
 
     @staticmethod
     def from_minari(dataset: Any, *, item_vectors: ArrayLike | None = None) -> "Transitions":
-        """From a Minari dataset, or the id of a local one. Discrete actions become items."""
+        """Read a Minari dataset. Observations are flattened as Gymnasium flattens them.
+
+        Args:
+            dataset: The dataset, or the id of a local one.
+            item_vectors: Features of discrete actions, which become items. One-hot by default.
+
+        Returns:
+            Its steps, episode after episode.
+        """
         return _minari().read(dataset, item_vectors)
 
     def to_minari(self, dataset_id: str) -> Any:
-        """Write a new local Minari dataset, and return it. Rows that follow on make an episode."""
+        """Write a new local Minari dataset. Rows that follow on make an episode.
+
+        Args:
+            dataset_id: A new id, such as "shop/feed-v0".
+
+        Returns:
+            The dataset.
+        """
         return _minari().write(self, dataset_id)
 
 
@@ -97,14 +124,25 @@ def step_discounts(data: Transitions, gamma: float) -> np.ndarray:
     return np.where(data.terminated, 0, discount).astype(np.float32)
 
 
-def finite_array(name: str, values: Any) -> np.ndarray:
+def finite_array(name: str, values: Any, *, exact: bool = False) -> np.ndarray:
+    """The values as float32. With `exact`, those that came with more digits stay float64."""
     try:
         with np.errstate(over="ignore"):
             array = np.array(values, dtype=np.float32)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be a rectangular array of numbers ({error}).") from error
     _require(name, array, np.isfinite(array), "finite (no NaN, and within float32)")
+    if exact and getattr(values, "dtype", None) != np.float32:
+        return np.array(values, dtype=np.float64)
     return array
+
+
+def _fits_float32(states: np.ndarray) -> bool:
+    """Not if a column varies by little beside its size, as ten minutes of Unix seconds do."""
+    low, high = states.min(axis=0), states.max(axis=0)
+    resolution = np.maximum(np.abs(low), np.abs(high)) * np.finfo(np.float32).eps
+    is_constant = high - low <= resolution * 1e-6  # but for float64's own rounding
+    return bool((is_constant | (high - low >= 1e4 * resolution)).all())
 
 
 def _require(name: str, values: np.ndarray, holds: np.ndarray, rule: str) -> None:
@@ -116,8 +154,8 @@ def _require(name: str, values: np.ndarray, holds: np.ndarray, rule: str) -> Non
         )
 
 
-def _matrix(name: str, values: ArrayLike) -> np.ndarray:
-    array = finite_array(name, values)
+def _matrix(name: str, values: ArrayLike, *, exact: bool = False) -> np.ndarray:
+    array = finite_array(name, values, exact=exact)
     if array.ndim not in (1, 2) or not array.size:
         raise InputError(
             f"{name} must have shape (rows, dimensions) and not be empty; it has {array.shape}."

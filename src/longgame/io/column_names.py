@@ -14,7 +14,7 @@ from longgame.io.messages import listed, option, quoted
 UsualNames = Sequence[str | Sequence[str]]
 
 # A unit in brackets, or a RecBole type: "time (UTC)", "user_id:token".
-_ANNOTATION = re.compile(r"(?<=.)(\([^()]*\)|\[[^\[\]]*\]|:(token|float))\s*$")
+_ANNOTATION = re.compile(r"(?<=.)(\([^()]*\)|\[[^\[\]]*\]|:(token|float)(_seq)?)\s*$")
 
 
 @lru_cache(maxsize=1 << 14)

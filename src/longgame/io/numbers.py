@@ -92,7 +92,7 @@ def unreadable(cells: pl.Series, values: pl.Series) -> pl.Series:
 
 
 def as_feature(column: pl.Series, decimal_mark: str | None = None) -> pl.Series:
-    """Float32 if the cells are numbers, but for rare slips; else text, as are codes like 007."""
+    """Float32 if the cells are numbers, but for a word or two; else text, as are codes like 007."""
     if column.dtype in (pl.List, pl.Array):
         try:
             return column.cast(pl.List(pl.String)).list.join("|")
@@ -109,8 +109,10 @@ def as_feature(column: pl.Series, decimal_mark: str | None = None) -> pl.Series:
         numbers = to_numbers(texts, decimal_mark=decimal_mark, strict=False)
     except InputError:
         return texts  # numbers whose decimal mark is unclear still serve as categories
-    slips = unreadable(texts, numbers).sum()
-    return texts if slips > _SHARE_OF_SLIPS * numbers.count() else finite_float32(numbers)
+    words, count = texts.filter(unreadable(texts, numbers)), numbers.count()
+    is_one_word = words.n_unique() == 1 and len(words) <= count / 2  # such as "free" or "TBD"
+    are_slips = len(words) <= max(_SHARE_OF_SLIPS * count, min(2, count // 5))
+    return finite_float32(numbers) if is_one_word or are_slips else texts
 
 
 def finite_float32(numbers: pl.Series) -> pl.Series:

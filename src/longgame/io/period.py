@@ -61,8 +61,8 @@ class Period:
         since, until = self._ends(slack=DAY)
         first, last = (_EPOCH + timedelta(microseconds=end) for end in (since, until))
         if kind in (pl.Datetime, pl.Date):
-            ends = pl.Series([first, last]).cast(kind)
-            return cells.is_between(pl.lit(ends[0], kind), pl.lit(ends[1], kind))
+            ends = pl.Series([first, last]).cast(kind).to_physical()
+            return cells.is_between(*(pl.lit(end, ends.dtype).cast(kind) for end in ends))
         if style.format or not (kind == pl.String or kind.is_integer()):
             return None
         if kind == pl.String:

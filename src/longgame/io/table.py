@@ -78,8 +78,18 @@ def without_empty_rows(rows: pl.LazyFrame) -> pl.LazyFrame:
 
 
 def flatten(rows: pl.LazyFrame) -> pl.LazyFrame:
-    """Give each nested field a column of its own, called `parent.field`."""
+    """Give each nested field a column of its own, called `parent.field`. Maps become lists."""
+    maps = {
+        name: pl.List(pl.Struct({"key": kind.key, "value": kind.value}))
+        for name, kind in rows.collect_schema().items()
+        if isinstance(kind, pl.Map)
+    }
+    rows = rows.cast(maps) if maps else rows  # type: ignore[arg-type]
     while nested := [name for name, kind in rows.collect_schema().items() if kind == pl.Struct]:
         rows = rows.unnest(nested, separator=".")
-    names = rows.collect_schema().names()
+    schema = rows.collect_schema()
+    # Polars can hold a zone such as +05:30, and cannot compute with it.
+    if zoned := [n for n in schema if ":" in (getattr(schema[n], "time_zone", None) or "")]:
+        rows = rows.with_columns(pl.col(zoned).dt.convert_time_zone("UTC"))
+    names = schema.names()
     return rows.rename(dict(zip(names, distinct_names(names), strict=True)))

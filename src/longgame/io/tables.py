@@ -1,6 +1,6 @@
 """Reading any table as people save it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import polars as pl
 
@@ -8,16 +8,17 @@ from longgame.core.errors import InputError
 from longgame.io.column_names import find_column, plain_name
 from longgame.io.formats import open_location
 from longgame.io.ids import to_ids
+from longgame.io.locations import StorageOptions, locate
 from longgame.io.messages import listed
 from longgame.io.numbers import to_numbers
-from longgame.io.sources import Source, locate, names_files, open_frame
+from longgame.io.sources import Source, names_files, open_frame
 from longgame.io.table import Table
 
 __all__ = ["find_column", "open_tables", "read_table", "stack", "to_ids", "to_numbers"]
 
 
 def read_table(
-    source: Source, *, encoding: str = "utf-8", storage_options: Mapping[str, str] | None = None
+    source: Source, *, encoding: str = "utf-8", storage_options: StorageOptions = None
 ) -> pl.DataFrame:
     """Read a file, a folder or glob of like files, or a frame.
 
@@ -44,14 +45,14 @@ def read_table(
 
 
 def open_tables(
-    source: Source, encoding: str, storage_options: Mapping[str, str] | None = None
+    source: Source, encoding: str, storage_options: StorageOptions = None
 ) -> list[Table]:
     """The source's tables. Of a workbook, the longest sheet and those with the same columns."""
     if not names_files(source):
         return [open_frame(source)]
     files = locate(source, storage_options)
     tables = []
-    for location in files:
+    for location in (member for file in files for member in file.members()):
         sheets = open_location(location, encoding)
         main = (
             sheets[0] if len(sheets) == 1 else max(sheets, key=lambda sheet: sheet.collect().height)
@@ -65,6 +66,12 @@ def open_tables(
 def stack(parts: Sequence[pl.Series]) -> pl.Series:
     """One column from several files'. Where their types differ, it is text."""
     parts = [part for part in parts if len(part)] or parts[:1]
-    if len({part.dtype for part in parts}) > 1:
+    kinds = {part.dtype for part in parts if part.count()} or {parts[0].dtype}
+    if len(kinds) == 1:
+        (kind,) = kinds
+        parts = [
+            p if p.dtype == kind else pl.Series(p.name, dtype=kind).clear(len(p)) for p in parts
+        ]
+    else:
         parts = [part.cast(pl.String) for part in parts]
     return pl.concat(parts, rechunk=False)

@@ -49,6 +49,22 @@ def shapes(texts: pl.Series) -> pl.Series:
     return texts.str.replace_all("[0-9]", "0")
 
 
+def layouts_of_format(pattern: str, texts: pl.Series) -> list[TimeLayout]:
+    """What a format means to Python. Polars skips %Z, and takes %f for a count of nanoseconds."""
+    pattern = re.sub(r"[.,]%f", "%.f", pattern)
+    patterns = dict.fromkeys(pattern.replace("%f", f"%{digits}f") for digits in (3, 6, 9))
+    if "%Z" not in pattern or "%z" in pattern:
+        return [TimeLayout(each) for each in patterns]
+    words = texts.str.extract_all(r"[A-Za-z_]+(?:/[A-Za-z_]+)*").explode().drop_nulls().unique()
+    zones = {word: (_ZONE_HOURS[word], None) for word in words.sort() if word in _ZONE_HOURS}
+    places = {word: (0, word) for word in words.sort() if "/" in word}
+    return [
+        TimeLayout(each.replace("%Z", word), *zone)
+        for word, zone in (zones | places).items()
+        for each in patterns
+    ]
+
+
 def layout_of(shape: str, day_first: bool) -> TimeLayout | None:
     """None if the shape is not that of a date."""
     parts = _TIME.fullmatch(shape)

@@ -8,7 +8,7 @@ import polars as pl
 from longgame.core.errors import InputError
 from longgame.io.messages import option, quoted
 from longgame.io.numbers import to_numbers
-from longgame.io.time_layouts import TimeLayout, layout_of, shapes
+from longgame.io.time_layouts import TimeLayout, layout_of, layouts_of_format, shapes
 
 MICROSECONDS = 1_000_000
 DAY = 86_400 * MICROSECONDS
@@ -56,7 +56,9 @@ def to_times(column: pl.Series, style: TimeStyle) -> tuple[pl.Series, TimeStyle]
     if column.dtype in (pl.Datetime, pl.Date, pl.Duration):
         whole = column.dt.total_microseconds() if column.dtype == pl.Duration else column.dt.epoch()
         return _in_range(whole), style
-    if column.dtype.is_nested() or column.dtype in (pl.Boolean, pl.Object):
+    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
+        raise InputError(f"Column {quoted(column.name)} should hold one time a row.")
+    if column.dtype == pl.Boolean:
         return _no_times(column), style
     if column.dtype.is_numeric() and not style.format:
         return _from_numbers(column if column.dtype.is_integer() else to_numbers(column), style)
@@ -64,7 +66,7 @@ def to_times(column: pl.Series, style: TimeStyle) -> tuple[pl.Series, TimeStyle]
         column = column.cast(pl.Int64, strict=False)
     texts = column.cast(pl.String)
     if style.format:
-        return _parse(texts.str.strip_chars(), TimeLayout(style.format), is_users=True), style
+        return _by_users_format(texts.str.strip_chars(), style.format), style
     whole = texts.cast(pl.Int64, strict=False)
     if whole.null_count() == texts.null_count():
         return _from_numbers(whole, style)
@@ -124,7 +126,10 @@ def _from_numbers(numbers: pl.Series, style: TimeStyle) -> tuple[pl.Series, Time
         return _from_unit(numbers, style.unit), style
     if numbers.dtype.is_float():
         numbers = numbers.set(numbers.is_infinite().fill_null(False), None)
-    low, high = _bounds(numbers)
+    # A few strays must not decide what the rest are.
+    sample = numbers.gather_every(len(numbers) // 100_000 + 1).drop_nulls().sort()
+    ends = len(sample) // 100
+    low, high = _bounds(sample[ends : len(sample) - ends] if ends else numbers)
     if _SPREADSHEET_1970 <= low <= high < _SPREADSHEET_2100:
         raise InputError(
             f"Column {quoted(numbers.name)} has times from {low:g} to {high:g}, which could be a "
@@ -132,7 +137,7 @@ def _from_numbers(numbers: pl.Series, style: TimeStyle) -> tuple[pl.Series, Time
         )
     if compact := _compact_format(low, high):
         times, _ = to_times(numbers, TimeStyle(format=compact))
-        if times.count() >= 0.99 * numbers.count():
+        if times.count() >= 0.98 * numbers.count():
             return times, replace(style, format=compact)
     if high * MICROSECONDS < _RECENT[0]:
         # Seconds from a start of the log's own stay seconds, whatever size later ones reach.
@@ -251,6 +256,15 @@ def _refuse_leading_years(texts: pl.Series) -> None:
             f"which the year could come first. Give {option('--time-format')}, such as "
             "'%y/%m/%d %H:%M', or else --date-order."
         )
+
+
+def _by_users_format(texts: pl.Series, pattern: str) -> pl.Series:
+    times = _no_times(texts)
+    if ",%f" in pattern:
+        texts = texts.str.replace(r"(\d\d\D?\d\d\D?\d\d),(\d)", "$1.$2")
+    for layout in layouts_of_format(pattern, texts):
+        times = times.fill_null(_parse(texts, layout, is_users=True))
+    return times
 
 
 def _parse(texts: pl.Series, layout: TimeLayout, is_users: bool = False) -> pl.Series:

@@ -20,7 +20,7 @@ class Scaler(NamedTuple):
         return cls(centre.astype("f4"), np.where(spread > 0, spread, 1).astype("f4"))
 
     def scale(self, values: np.ndarray) -> np.ndarray:
-        return (values - self.centre) / self.unit
+        return ((values - self.centre) / self.unit).astype("f4")
 
     def restore(self, scaled: np.ndarray) -> np.ndarray:
         return scaled * self.unit + self.centre

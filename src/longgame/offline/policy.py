@@ -45,7 +45,7 @@ class Policy:
 
     def act(self, states: ArrayLike) -> np.ndarray:
         """An action for each state: a vector, or an item index. One state gives one action."""
-        array, size = finite_array("states", states), len(self._states.centre)
+        array, size = finite_array("states", states, exact=True), len(self._states.centre)
         single = array.ndim == 1 and size > 1
         batch = array[None] if single else array[:, None] if array.ndim == 1 else array
         if batch.ndim != 2 or batch.shape[1] != size:

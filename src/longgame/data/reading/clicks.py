@@ -70,7 +70,8 @@ def credit(
     of the item, within the gap.
     """
     shown, clicks = shown.with_row_index("row"), clicks.with_row_index("click")
-    shared = {name for name in clicks.columns if name in shown and clicks[name].count()}
+    shared = {name for name in clicks.columns if name in shown}
+    shared = {name for name in shared if clicks[name].count() and shown[name].count()}
     matches = [pl.DataFrame(schema={"click": pl.UInt32, "row": pl.UInt32})]
     rest = clicks
     if "request" in shared:

@@ -75,6 +75,8 @@ def missing_column(table: Table, role: str) -> InputError:
             f"or give column numbers, counted from 1, with flags such as {flag}."
         )
     no_users = " If the log has no users, give none." if role == "user" else ""
+    if role == "time":
+        no_users = " If it has neither users nor times, give none for both."
     return InputError(
         f"Found no {role} column in {table.label}, which has {listed(table.names)}. A log needs "
         f"a user, an item and a time in each row. Name the {role} column with {flag}.{no_users}"

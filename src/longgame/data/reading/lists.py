@@ -1,16 +1,21 @@
 """Logs that hold a list of items in a cell. Each entry becomes a row."""
 
+import contextlib
 import re
 from collections.abc import Callable
+from dataclasses import replace
 
 import polars as pl
 
 from longgame.core.errors import InputError
 from longgame.data.reading import usual_names as usual
+from longgame.data.reading.contents import share_filled
 from longgame.data.reading.options import GivenColumns
 from longgame.io.column_names import find_column, matching, plain_name
+from longgame.io.formats.json_records import as_text
 from longgame.io.messages import listed, quoted
 from longgame.io.table import Table, flatten
+from longgame.io.times import looks_like_times
 
 Step = Callable[[pl.LazyFrame], pl.LazyFrame]
 
@@ -22,13 +27,14 @@ _TIME_NAMES = [name for group in usual.TIME_NAMES for name in group]
 _LABELLED = r"^\s*(\S+-[01]\s+)*\S+-[01]\s*$"  # as MIND writes it: N12-0 N7-1
 _BRACKETED = r"(?s)^\s*(\[.*\]|\{[^:]*\}|\(.*,.*\))\s*$"  # JSON, Python, NumPy and PostgreSQL
 _ENTRY = r""""[^"]*"|'[^']*'|[^\s,\[\]{}()]+"""
+_SHOWN = re.compile(r"(?i)impress|shown|slate|rec(ommend|s)|in_?view|display|served|rank|result")
 _RESPONSE = re.compile(r"click|chosen|taken|selected|purchased|bought|played|watched")
 
 
 def list_steps(table: Table, given: GivenColumns) -> tuple[list[Step], GivenColumns]:
     """The steps that give each entry a row, and the columns that they settle."""
     steps: list[Step] = []
-    for plan in (_keys_as_columns, _records_as_rows):
+    for plan in (_json_as_columns, _keys_as_columns, _records_as_rows):
         if step := plan(table, given):
             steps.append(step)
             table = table.then(step)
@@ -36,8 +42,26 @@ def list_steps(table: Table, given: GivenColumns) -> tuple[list[Step], GivenColu
     if item is None:
         return steps, given
     step, feedback = _entries_as_rows(table, item, given)
-    settled = {"item": item, "feedback": given.feedback or feedback}
-    return [*steps, step], GivenColumns(**vars(given) | settled)
+    given = replace(given, item=item, feedback=given.feedback or feedback)
+    names = table.then(step).names
+    if _SHOWN.search(item) and given.position is None:
+        given = replace(given, position=next(iter(matching(names, usual.POSITION_NAMES)), None))
+    return [*steps, step], given
+
+
+def _json_as_columns(table: Table, given: GivenColumns) -> Step | None:
+    """JSON objects in a column of text, as a database exports them, where they are needed."""
+    named = [*given.named(table.names).values(), *given.context, *given.metrics]
+    lacks_item = given.item is None and not matching(table.names, _ID_NAMES)
+    decoded = []
+    for name, kind in table.schema.items():
+        if kind == pl.String and (lacks_item or any(str(n).startswith(f"{name}.") for n in named)):
+            cells = table.head[name].drop_nulls()
+            if cells.str.contains(r'^\s*\[?\s*\{\s*"').sum() > len(cells) / 2:
+                with contextlib.suppress(pl.exceptions.PolarsError):
+                    found = cells.str.json_decode(infer_schema_length=None).dtype
+                    decoded.append(pl.col(name).str.json_decode(as_text(found)))
+    return (lambda rows: flatten(rows.with_columns(decoded))) if decoded else None
 
 
 def _fields(kind: pl.DataType) -> list[str]:
@@ -112,13 +136,14 @@ def _list_of_items(table: Table, given: GivenColumns) -> str | None:
     if given.item:
         names = [find_column(table.names, "item", [], given=given.item, flag="--item-column")]
     elif table.has_header:
-        names = matching(table.names, _ID_NAMES)
-        names = names or [n for name in usual.LIST_NAMES for n in matching(table.names, [name])]
+        names = matching(table.names, _ID_NAMES)[:1]
+        if not names or share_filled(table.head[names[0]]) < 0.9:
+            names += [n for name in usual.LIST_NAMES for n in matching(table.names, [name])]
     else:
         names = [name for name in table.names if _is_labelled(table.head[name])]
-    for name in names[:1] if matching(names, _ID_NAMES) else names:
+    for name in names:
         is_plural = bool(matching([name], usual.LIST_NAMES))
-        if _as_list(table.head[name], is_plural) is not None:
+        if as_list(table.head[name], is_plural) is not None:
             return name
     return None
 
@@ -129,7 +154,7 @@ def _is_labelled(cells: pl.Series) -> bool:
     return cells.str.contains(_LABELLED).all() and cells.str.contains(r"\S\s+\S").any()
 
 
-def _as_list(cells: pl.Series, is_likely: bool) -> pl.Expr | None:
+def as_list(cells: pl.Series, is_likely: bool) -> pl.Expr | None:
     """The column as lists of text, if it holds lists.
 
     Text with separators could be a title or a compound id. Unless a list `is_likely`, its entries
@@ -162,7 +187,7 @@ def _as_list(cells: pl.Series, is_likely: bool) -> pl.Expr | None:
 def _entries_as_rows(table: Table, item: str, given: GivenColumns) -> tuple[Step, str | None]:
     """Lists as long as the items' go with them. Also gives the column that says what was taken."""
     head = table.head
-    items = _as_list(head[item], is_likely=True)
+    items = as_list(head[item], is_likely=True)
     assert items is not None
     lengths = head.select(items.list.len()).to_series()
     named = [*given.named(table.names).values(), *given.context, *given.metrics]
@@ -171,10 +196,13 @@ def _entries_as_rows(table: Table, item: str, given: GivenColumns) -> tuple[Step
     for name in table.names:
         if name == item or _fields(table.schema[name]):
             continue
-        entries = _as_list(head[name], is_likely=True)
+        if name == LIST_POSITION or looks_like_times(head[name]):
+            continue
+        entries = as_list(head[name], is_likely=True)
         is_feedback = bool(matching([name], [f"{given.feedback}", f"column_{given.feedback}"]))
-        if is_feedback or _RESPONSE.search(plain_name(name)):
-            response = _response(head, name, entries, item, items)
+        is_likely = is_feedback or bool(_RESPONSE.search(plain_name(name)))
+        if is_likely or (_SHOWN.search(item) and entries is None):
+            response = _response(head, name, entries, item, items, is_likely)
             if response is not None:
                 responses[name] = response
                 continue
@@ -202,23 +230,29 @@ def _entries_as_rows(table: Table, item: str, given: GivenColumns) -> tuple[Step
 
 
 def _response(
-    head: pl.DataFrame, name: str, entries: pl.Expr | None, item: str, items: pl.Expr
+    head: pl.DataFrame,
+    name: str,
+    entries: pl.Expr | None,
+    item: str,
+    items: pl.Expr,
+    is_likely: bool,
 ) -> pl.Expr | None:
     """1 or 0 for each entry, if the column names the items or the positions that were taken."""
     if entries is None:
-        if head[name].dtype.is_nested():
+        if head[name].dtype.is_nested() or head[name].dtype in (pl.Binary, pl.Object):
             return None
         entries = pl.concat_list(pl.col(name).cast(pl.String))
     entries = entries.list.eval(pl.element().drop_nulls().str.strip_suffix(".0"))
     pairs = head.select(taken=entries, shown=items).filter(pl.col("taken").list.len() > 0)
     taken = pairs["taken"].explode()
-    if re.search("pos|rank|index|idx|slot", plain_name(name)):
+    if is_likely and re.search("pos|rank|index|idx|slot", plain_name(name)):
         counts_from_zero = (taken == "0").any() or re.search("index|idx", plain_name(name))
         entry = pl.col(LIST_POSITION) - int(bool(counts_from_zero))
     else:
         was_shown = pl.col("taken").list.set_intersection("shown").list.len() > 0
         are_flags = len(taken) and taken.is_in(["0", "1"]).all()
-        if are_flags or pairs.select(was_shown.sum()).item() < pairs.height / 2:
+        fewest = pairs.height / 2 if is_likely else max(0.9 * pairs.height, 10)
+        if are_flags or pairs.select(was_shown.sum()).item() < fewest:
             return None
         entry = pl.col(item).str.strip_suffix(".0")
     return entries.list.contains(entry.cast(pl.String)).fill_null(False).cast(pl.Int8)

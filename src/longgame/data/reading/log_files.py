@@ -1,22 +1,26 @@
 """Choosing, among the files that a source names, those that make up the log."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
+from typing import Any
 
 from longgame.core.errors import InputError
 from longgame.data.event_log import Columns
 from longgame.data.reading.contents import Contents
 from longgame.data.reading.lists import list_steps
-from longgame.data.reading.options import GivenColumns, ReadOptions
+from longgame.data.reading.options import NO_COLUMN, GivenColumns, ReadOptions
 from longgame.data.reading.roles import find_roles, is_dump
 from longgame.io.column_names import plain_name
 from longgame.io.formats import open_location
+from longgame.io.locations import locate
 from longgame.io.messages import listed
-from longgame.io.sources import Source, locate, open_frame, split_source
+from longgame.io.sources import Source, open_frame, split_source
 from longgame.io.table import Table
 
+_ROW_ORDER = "row order"
 _DATA_SUFFIXES = {
     *(".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".arrow", ".avro", ".orc"),
     *(".xlsx", ".zip", ".gz", ".bz2", ".xz", ".zst", ".lz4", ".snappy", ".tar", ".tgz", ".7z"),
@@ -100,15 +104,22 @@ def _open(
 ) -> tuple[list[Table], list[_Refused]]:
     if not isinstance(entry, str | os.PathLike):
         return [table for table in [open_frame(entry)] if table.names], []
-    tables, refused = [], []
-    for location in locate(entry, options.storage_options):
-        path = os.path.realpath(location.name)
-        if path not in seen and options.period.may_hold_partition(location.partitions):
+    tables: list[Table] = []
+    refused: list[_Refused] = []
+
+    def attempt(name: str, action: Callable[[], list[Any]]) -> list[Any]:
+        try:
+            return action()
+        except InputError as error:
+            refused.append(_Refused(name, None, error))
+            return []
+
+    for file in locate(entry, options.storage_options):
+        path = os.path.realpath(file.name)
+        if path not in seen and options.period.may_hold_partition(file.partitions):
             seen.add(path)
-            try:
-                tables += open_location(location, options.encoding)
-            except InputError as error:
-                refused.append(_Refused(location.name, None, error))
+            for member in attempt(file.name, file.members):
+                tables += attempt(member.name, partial(open_location, member, options.encoding))
     return [table for table in tables if table.names], refused
 
 
@@ -120,7 +131,7 @@ def _layout(table: Table) -> object:
 
 
 def _only_features(given: GivenColumns) -> GivenColumns:
-    off = {role: name for role, name in vars(given).items() if name == "none"}
+    off = {role: name for role, name in vars(given).items() if name == NO_COLUMN}
     return GivenColumns(**off, context=given.context, metrics=given.metrics, may_be_elsewhere=True)
 
 
@@ -133,6 +144,10 @@ def _as_part(tables: list[Table], given: GivenColumns) -> Part | InputError:
                 given = _only_features(given)
             given = replace(given, may_be_elsewhere=True)
             return Part(tables, given, *find_roles(Contents(tables), given), is_dump=True)
+        if given.user == NO_COLUMN and given.time in (NO_COLUMN, _ROW_ORDER):
+            # With no users there are no visits, and time only orders the rows.
+            tables = [table.then(lambda rows: rows.with_row_index(_ROW_ORDER)) for table in tables]
+            given = replace(given, time=_ROW_ORDER)
         steps, given = list_steps(tables[0], given)
         tables = [reduce(Table.then, steps, table) for table in tables]
         return Part(tables, given, *find_roles(Contents(tables), given), is_dump=False)
@@ -173,9 +188,9 @@ def _is_prose(label: str) -> bool:
 
 
 def _likeness_to_a_log(refused: _Refused) -> tuple[bool, int, int]:
-    path = Path(refused.label)
-    width = len(refused.table.names) if refused.table else 0
-    return not _is_prose(refused.label), path.stat().st_size if path.is_file() else 0, width
+    path, table = Path(refused.label), refused.table
+    size = path.stat().st_size if path.is_file() else table.rough_height if table else 0
+    return not _is_prose(refused.label), size, len(table.names) if table else 0
 
 
 def _names(table: Table) -> set[str]:

@@ -43,6 +43,8 @@ def _about_times(log: EventLog) -> Iterator[str]:
             "The log has dates and no time of day, so all of a user's events on one day are one "
             "session, their order within it is unknown, and return times are whole days."
         )
+    if log.columns.user is None:
+        return
     if log.columns.time_unit == "s" and last < 15 * YEAR:
         yield (
             "The times are too small to be dates, and are read as seconds from a start of the "

@@ -85,7 +85,7 @@ def find_roles(contents: Contents, given: GivenColumns) -> tuple[Columns, list[s
             f"not {listed(filter(None, [user, item, time]))}."
         )
 
-    wordy = [name for name in free if share_of_words(table.head[name]) > 0.5]
+    wordy = [name for name in free if share_of_words(table.head[name].drop_nulls()) > 0.5]
     columns = Columns(
         user,
         item,
@@ -207,6 +207,7 @@ def _is_one_step(contents: Contents, columns: Columns, unused: list[str]) -> boo
 
 def _about_missing_feedback(table: Table, unused: list[str]) -> list[str]:
     unused = [name for name in unused if not _FEATURE.search(name) and name not in table.partitions]
+    unused = [name for name in unused if not re.search(r"(?i:(\b|_)id)$|[a-z]I[dD]$", name)]
     if not unused:
         return []
     return [

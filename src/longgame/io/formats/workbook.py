@@ -1,28 +1,29 @@
 """Excel and OpenDocument workbooks, a table for each sheet."""
 
-from pathlib import Path
-
 import fastexcel
 import polars as pl
 
 from longgame.core.errors import InputError
 from longgame.io.header import find_header
+from longgame.io.locations import Location
 from longgame.io.table import HEAD_ROWS, Table, without_empty_rows
 
 
-def open_workbook(path: Path) -> list[Table]:
+def open_workbook(location: Location) -> list[Table]:
+    path = location.name
     try:
-        book = fastexcel.read_excel(path.read_bytes())
+        with location.open() as file:
+            book = fastexcel.read_excel(file.read())
         tables = [_open_sheet(book, name, path) for name in book.sheet_names]
     except fastexcel.FastExcelError as error:
         raise InputError(
-            f"Cannot open {path} as a workbook. If it is a zip archive, unpack it; if it is "
-            "damaged or has a password, save it again without one."
+            f"Cannot open {path} as a workbook. If it is damaged or has a password, "
+            "save it again without one."
         ) from error
-    return [table for table in tables if table] or [Table(str(path), pl.LazyFrame())]
+    return [table for table in tables if table] or [Table(path, pl.LazyFrame())]
 
 
-def _open_sheet(book: fastexcel.ExcelReader, name: str, path: Path) -> Table | None:
+def _open_sheet(book: fastexcel.ExcelReader, name: str, path: str) -> Table | None:
     cells = pl.DataFrame(book.load_sheet(name, header_row=None, dtypes="string"))
     header = find_header(cells.head(HEAD_ROWS).fill_null("").rows())
     if not header.names:

@@ -9,8 +9,8 @@ import polars as pl
 from polars.datatypes import DataTypeClass
 
 from longgame.core.errors import InputError
+from longgame.io.formats.text_file import TextFile
 from longgame.io.table import Table, flatten
-from longgame.io.text_file import TextFile
 
 ROWS_SEARCHED_FOR_KEYS = 100_000
 
@@ -21,7 +21,7 @@ def is_json(file: TextFile) -> bool:
 
 def open_json(file: TextFile) -> Table:
     """Values are read as text, since a key may hold numbers at first and words or ids later."""
-    label, reread = str(file.path), partial(_reread, file)
+    label, reread = file.name, partial(_reread, file)
     try:
         if not file.head.lstrip().startswith("["):
             rows = _scan(file.for_polars())
@@ -50,17 +50,19 @@ def _reread(file: TextFile) -> pl.LazyFrame:
             except (json.JSONDecodeError, RecursionError) as error:
                 line = getattr(error, "lineno", 1) if is_array else number
                 raise InputError(
-                    f"Line {line:,} of {file.path} is not valid JSON. "
+                    f"Line {line:,} of {file.name} is not valid JSON. "
                     "Save one whole object a line, or one array of objects."
                 ) from error
             lines += map(json.dumps, records if isinstance(records, list) else [records])
     return _scan("\n".join(lines).encode()) if lines else pl.LazyFrame()
 
 
-def _as_text(schema: pl.Schema) -> pl.Schema:
-    def text(kind: pl.DataType | DataTypeClass) -> pl.DataType:
-        if isinstance(kind, pl.Struct):
-            return pl.Struct({field.name: text(field.dtype) for field in kind.fields})
-        return pl.List(text(kind.inner)) if isinstance(kind, pl.List) else pl.String()
+def as_text(kind: pl.DataType | DataTypeClass) -> pl.DataType:
+    """The same nesting, with text for every value."""
+    if isinstance(kind, pl.Struct):
+        return pl.Struct({field.name: as_text(field.dtype) for field in kind.fields})
+    return pl.List(as_text(kind.inner)) if isinstance(kind, pl.List) else pl.String()
 
-    return pl.Schema({name: text(kind) for name, kind in schema.items()})
+
+def _as_text(schema: pl.Schema) -> pl.Schema:
+    return pl.Schema({name: as_text(kind) for name, kind in schema.items()})

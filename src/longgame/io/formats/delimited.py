@@ -11,9 +11,9 @@ from pathlib import Path
 import polars as pl
 
 from longgame.core.errors import InputError
+from longgame.io.formats.text_file import MAX_LINE_CHARACTERS, TextFile
 from longgame.io.header import Header, find_header
 from longgame.io.table import HEAD_ROWS, Table, without_empty_rows
-from longgame.io.text_file import MAX_LINE_CHARACTERS, TextFile
 
 # Where two fit equally, the earlier wins: a comma may be a decimal one, and a bar may part genres.
 _SEPARATORS = ("\t", "::", ";", ",", "|", "\x01")
@@ -27,12 +27,12 @@ def open_delimited(file: TextFile) -> Table:
     rows, line_counts = _split(lines, separator)
     header = find_header(rows)
     if not header.names:
-        return Table(str(file.path), pl.LazyFrame())
+        return Table(file.name, pl.LazyFrame())
     skipped = line_counts[header.first_data_row]
     reread = partial(_reread, file, separator, header, skipped)
     padded = _is_padded(file.head, separator)
     body = reread() if padded else _scan(file.for_polars(), separator, header, skipped)
-    return Table(str(file.path), body, header.is_written, reread, file.rough_lines())
+    return Table(file.name, body, header.is_written, reread, file.rough_lines())
 
 
 def _is_padded(head: str, separator: str) -> bool:
@@ -116,7 +116,7 @@ def _reread(
             for row in reader:
                 if "".join(row[width:]).strip():
                     raise InputError(
-                        f"Line {line:,} of {file.path} has {len(row)} fields, and the table has "
+                        f"Line {line:,} of {file.name} has {len(row)} fields, and the table has "
                         f"{width} columns. Put quotes around any field that holds a {separator!r}."
                     )
                 writer.writerow(row[:width] + [""] * (width - len(row)))
@@ -126,7 +126,7 @@ def _reread(
             if has_quotes and separator == "\t" and not file.head.startswith('"'):
                 return _reread(file, separator, header, skipped, has_quotes=False)
             raise InputError(
-                f"Line {line:,} of {file.path} has a quote that is not closed at the end of its "
+                f"Line {line:,} of {file.name} has a quote that is not closed at the end of its "
                 "field. Close it, and double any quotes inside the field."
             ) from error
         out.flush()
