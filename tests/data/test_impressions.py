@@ -203,6 +203,11 @@ def test_sessions_come_from_the_taken_rows(rows):
             assert session == (session_of[nearest[0]] if nearest else 0)
 
 
+def test_one_bad_score_is_named_and_the_rest_are_kept():
+    log = read_log(SHOWN.with_columns(SHOWN["score"].cast(str).scatter(0, "about 1")))
+    assert log.events["score"].null_count() == 1 and "'about 1'" in " ".join(log.notes)
+
+
 def test_a_log_with_no_users_makes_each_request_one():
     for frame, options in [(SHOWN.drop("user"), {}), (SHOWN, {"user_column": "none"})]:
         log = read_log(frame, **options)
@@ -214,6 +219,35 @@ def test_a_log_with_neither_users_nor_times_keeps_its_order():
     log = read_log(SHOWN.drop("user", "time"), user_column="none", time_column="none")
     by_time = log.events.sort("time", "position")
     assert log.item_ids.gather(by_time["item"]).to_list() == SHOWN["item"].to_list()
+
+
+def test_a_dumps_decisions_give_the_same_lists_with_their_context_and_metrics():
+    moment = pl.from_epoch("time").dt.replace_time_zone("UTC")
+    events = SHOWN.filter(click=1).select(
+        "user", "item", moment, feedback=1.0, propensity=0.5, **{"metrics.revenue": "revenue"}
+    )
+    decisions = SHOWN.select(
+        *("user", "item", "position", "score", moment),
+        decision="request_id",
+        probability=0.5,
+        served=True,
+        event_time=pl.when(click == 1).then(moment),
+        reward=None,
+        context=pl.format('{{"page": "{}", "hour": 3}}', "user"),
+    )
+    period = pl.col("time").is_between(events["time"].min(), events["time"].max())
+    inside = {
+        lists for lists in EXPECTED if min(lists)[2] in decisions.filter(period)["time"].dt.epoch()
+    }
+    for source in (events, read_log(events)):
+        log = read_log(source, decisions=decisions)
+        assert entries(log) == inside
+        assert (log.events["score"] == 0.5 ** log.events["position"]).all()
+        assert (log.context["page"] == log.user_ids.gather(log.events["user"])).all()
+        assert (log.metrics["revenue"].fill_null(0) == 2.5 * log.events["feedback"]).all()
+    assert read_log(events, decisions=decisions, context_columns=["hour"]).context.columns == [
+        "hour"
+    ]
 
 
 def test_open_bandit(real_data):

@@ -145,6 +145,8 @@ def _without_summary_rows(table: pl.DataFrame, key: str, logged: pl.Series | Non
         is_odd = are_codes and not re.search(r"\d", name)
         if _TOTAL.fullmatch(name) or (is_odd and re.search("(?i)total", name)):
             return True
+        if is_odd and row > 1 and table.width > 2 and not any(table.drop(key).row(row)):
+            return True  # a footnote
         is_label = is_odd or _UNITS.fullmatch(name) or name.lower() in PLACEHOLDERS
         return row < 2 and bool(is_label) and is_units(row)
 

@@ -145,7 +145,7 @@ def _read_clicks(source: Source, rows: Rows, options: ReadOptions) -> pl.DataFra
 
     clicks = {role: to_ids(cells[role]) for role in ("request", "user", "item") if role in cells}
     if "position" in cells:
-        clicks["position"] = to_positions(cells["position"])
+        clicks["position"] = to_positions(cells["position"], rows.notes)
     if "time" in cells:
         clicks["time"] = _times(cells["time"], rows)
     clicks["feedback"] = pl.repeat(1, table.height, dtype=pl.Float32, eager=True)
@@ -158,7 +158,7 @@ def _read_clicks(source: Source, rows: Rows, options: ReadOptions) -> pl.DataFra
     for metric in options.given.metrics:
         for name in matching(table.columns, [metric])[:1]:
             own_name = next(iter(matching(rows.extras(METRIC), [metric])), name)
-            clicks[METRIC + own_name] = to_measures(table[name], options.decimal_mark)
+            clicks[METRIC + own_name] = to_measures(table[name], options.decimal_mark, rows.notes)
     return pl.DataFrame(clicks).filter(pl.col("feedback") != 0)
 
 

@@ -69,14 +69,27 @@ def parse_rows(parts: list[Part], options: ReadOptions) -> Rows:
     return rows
 
 
-def to_measures(cells: pl.Series, decimal_mark: str | None) -> pl.Series:
+def to_measures(cells: pl.Series, decimal_mark: str | None, notes: list[str]) -> pl.Series:
     """A score or a metric as Float32."""
-    return finite_float32(to_numbers(cells, decimal_mark=decimal_mark, flag="--decimal-mark"))
+    return finite_float32(_numbers(cells, decimal_mark, notes))
 
 
-def to_positions(cells: pl.Series) -> pl.Series:
+def _numbers(cells: pl.Series, decimal_mark: str | None, notes: list[str]) -> pl.Series:
+    numbers = to_numbers(cells, decimal_mark=decimal_mark, strict=False, flag="--decimal-mark")
+    if len(lost := cells.filter(unreadable(cells, numbers))):
+        what = f"{len(lost):,} of its cells hold text, such as {quoted(lost[0])}"
+        if _is_misread(len(lost), numbers.count()):
+            raise InputError(
+                f"Column {quoted(cells.name)} should hold numbers, but {what}. Correct them or "
+                "leave them empty."
+            )
+        notes.append(f"Column {quoted(cells.name)} is read as numbers, but {what}.")
+    return numbers
+
+
+def to_positions(cells: pl.Series, notes: list[str]) -> pl.Series:
     """Int16 places as written. A negative one, such as -1, is unknown."""
-    numbers = to_numbers(cells)
+    numbers = _numbers(cells, None, notes)
     wrong = numbers.filter((numbers % 1 != 0) | (numbers > _LAST_POSITION))
     if len(wrong):
         raise InputError(
@@ -93,16 +106,16 @@ def _typed(role: str, cells: pl.Series, options: ReadOptions, rows: Rows) -> pl.
     if role.startswith(CONTEXT):
         return as_feature(cells, mark)
     if role.startswith(METRIC):
-        return to_measures(cells, options.decimal_mark)
+        return to_measures(cells, options.decimal_mark, rows.notes)
     if role == "feedback":
         return _read_feedback(cells, options, rows)
     if role == "propensity":
         return to_propensities(cells)
     try:
         if role == "position":
-            return to_positions(cells)
+            return to_positions(cells, rows.notes)
         if role == "score":
-            return to_measures(cells, options.decimal_mark)
+            return to_measures(cells, options.decimal_mark, rows.notes)
         return _read_ids(cells, role, False, rows)
     except InputError:
         if getattr(options.given, role):
