@@ -2,7 +2,7 @@
 
 from longgame.experiments.resact import FULL, gains
 from longgame.model.settings import FitSettings
-from longgame.ranking.ranker import PAGE
+from longgame.ranking.candidates import PAGE
 
 SEED = 100
 GRIDS = {

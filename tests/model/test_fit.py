@@ -6,10 +6,10 @@ import polars as pl
 import pytest
 
 import longgame as lg
-from longgame.model.prepare import SideTables, prepare
+from longgame.model.fitting.prepare import SideTables, prepare
+from longgame.model.fitting.training_data import LogData
 from longgame.model.run_folder import MODEL, claimed
 from longgame.model.settings import LogSettings
-from longgame.model.training_data import LogData
 
 
 def test_the_same_seed_gives_the_same_model_even_if_interrupted(small_log, small_model, tmp_path):

@@ -8,7 +8,7 @@ import pytest
 from planted import GOOD, planted_log
 
 import longgame as lg
-from longgame.model.logged_period import later_period
+from longgame.model.verdict.logged_period import later_period
 
 
 @pytest.fixture(scope="module")

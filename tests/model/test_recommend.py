@@ -6,9 +6,9 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from longgame.ranking.ranker import Ranking, Repeats, led_by
 
 import longgame as lg
-from longgame.ranking.ranker import Ranking, Repeats, led_by
 from longgame.ranking.scoring import best_columns
 
 

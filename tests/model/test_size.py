@@ -7,12 +7,12 @@ from types import SimpleNamespace
 import numpy as np
 import polars as pl
 import pytest
+from longgame.ranking.ranker import Repeats
 
 import longgame as lg
 from longgame.model import batch_recommend
 from longgame.ranking.catalogue import Catalogue
 from longgame.ranking.index import ItemIndex
-from longgame.ranking.ranker import Repeats
 
 
 @pytest.fixture(scope="module")

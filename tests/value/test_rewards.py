@@ -3,11 +3,11 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from longgame.value.item_effects import Controls, Evidence, item_effects
 
 import longgame as lg
 from longgame.data.timeline import Timeline
 from longgame.state.popularity import popularity_at
-from longgame.value.item_effects import Controls, Evidence, item_effects
 from longgame.value.returns import ReturnTable
 from longgame.value.rewards import HOUR, RewardRule
 
@@ -44,13 +44,13 @@ def test_rewards_by_hand(name, paper, expected):
 
 def test_a_user_who_is_not_back_yet_has_not_left():
     outcomes = rule("both").outcomes(VISITS, END)
-    assert outcomes.settled.tolist() == [True, True, True, False]
-    assert outcomes.left[outcomes.settled].tolist() == [False, False, True]
+    assert outcomes.uncensored.tolist() == [True, True, True, False]
+    assert outcomes.left[outcomes.uncensored].tolist() == [False, False, True]
 
 
-def test_a_quick_return_near_the_end_is_as_unsettled_as_a_slow_one():
+def test_a_quick_return_near_the_end_is_as_censored_as_a_slow_one():
     visits = timeline_of([1, 1, 2], [0, 1, 0])
-    assert not rule("return").outcomes(visits, int(visits.time.max()) + HOUR).settled.any()
+    assert not rule("return").outcomes(visits, int(visits.time.max()) + HOUR).uncensored.any()
 
 
 def test_the_users_own_reward():
@@ -83,7 +83,7 @@ def test_returns_equal_a_walk_through_the_events(seed, lookahead, gamma, discoun
         np.arange(60)
     )
 
-    for first in np.flatnonzero(found.settled):
+    for first in np.flatnonzero(found.uncensored):
         row, total, weight, sessions = first, 0.0, 1.0, 0
         while True:
             session = timeline.session[row]
@@ -95,7 +95,11 @@ def test_returns_equal_a_walk_through_the_events(seed, lookahead, gamma, discoun
             weight *= gamma if is_last or discounting == "request" else 1
             weight *= not (is_last and outcomes.left[session])
             row, sessions = row + 1, sessions + is_last
-            if not weight or sessions >= lookahead or not outcomes.settled[timeline.session[row]]:
+            if (
+                not weight
+                or sessions >= lookahead
+                or not outcomes.uncensored[timeline.session[row]]
+            ):
                 break
         assert found.reward[first] == pytest.approx(total, rel=1e-5, abs=1e-6)
         assert found.discount[first] == pytest.approx(weight)

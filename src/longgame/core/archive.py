@@ -5,7 +5,7 @@ Nothing in it is code, so opening a stranger's file cannot run anything.
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -43,8 +43,16 @@ def write_archive(path: str | Path, archive: Archive) -> None:
         scratch.chmod(mode)
 
 
-def read_archive(path: str | Path, kind: str, newest_version: int) -> Archive:
-    """Open a file of the given kind, or say whether it is missing, damaged, other or too new."""
+def read_archive(
+    path: str | Path,
+    kind: str,
+    newest_version: int,
+    migrations: Mapping[int, Callable[[Archive], Archive]] | None = None,
+) -> Archive:
+    """Open a file of the given kind, or say whether it is missing, damaged, other or too new.
+
+    `migrations[n]` turns an archive of version n into a later one. The file is left as it is.
+    """
     if not Path(path).is_file():
         raise StorageError(f"There is no saved {kind} at {path}. Check the path.")
     damaged = f"{path} is damaged or is not a Longgame {kind}"
@@ -66,6 +74,8 @@ def read_archive(path: str | Path, kind: str, newest_version: int) -> Archive:
             f"{path} has {kind} format {archive.version}, from a newer Longgame; this one reads "
             f"formats up to {newest_version}. Upgrade Longgame."
         )
+    while migrations and archive.version in migrations:
+        archive = migrations[archive.version](archive)
     return archive
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, astuple, dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from longgame.evaluation.steps import Comparison, Steps, effective_size
 
 FEWEST_USERS = 30
 _FEWEST_EFFECTIVE_DECISIONS = 100
-_MEAN_RATIO = 0.6, 1.7  # it is 1 where the log could have done all that the policy does
+MEAN_RATIO = 0.6, 1.7  # it is 1 where the log could have done all that the policy does
 # A linear model errs by a factor that grows with the change. The interval's ends are stretched by
 # this much, plus this much of the relative change, up to this. That never moves them across zero.
 _STRETCH = 1.25, 0.7, 2.5
@@ -44,6 +44,20 @@ class Estimate:
     def lift(self) -> Interval | None:
         """The difference as a share of the log's value, where that is positive."""
         return self.difference.scaled(1 / self.logged) if self.logged > 1e-12 else None
+
+    def in_words(self) -> str:
+        shown, style = self.lift or self.difference, "+.3g"
+        if self.lift:
+            style = "+.0%" if shown.high - shown.low > 0.05 else "+.1%"
+        return (
+            f"{shown.estimate:{style}} (95% interval {shown.low:{style}} to {shown.high:{style}})"
+        )
+
+    def within(self, lowest: float, highest: float) -> "Estimate":
+        """Kept to the range of values that the reward allows."""
+        logged = min(max(self.logged, lowest), highest)
+        ends = np.clip(astuple(self.difference), lowest - logged, highest - logged).tolist()
+        return Estimate(min(max(self.policy, lowest), highest), logged, Interval(*ends))
 
     def to_dict(self) -> dict[str, Any]:
         return {**asdict(self), "lift": self.lift and asdict(self.lift)}
@@ -134,8 +148,19 @@ def judge(steps: Steps) -> Judgement:
             "Episodes are too long for products of importance weights, so there is no SNIS "
             "estimate, and the doubly robust one corrects each decision separately."
         )
+    rewards, discount = steps.outcomes[:, 0], float(steps.discount.max())
+    estimates = {
+        name: each.within(*value_range(rewards, discount * (name != "ncis")))
+        for name, each in estimates.items()
+    }
     shared = counts | {"estimates": estimates, "notes": tuple(notes)}
     return Judgement(_decide(estimates, users, shared), fits.combined)
+
+
+def value_range(rewards: np.ndarray, discount: float) -> tuple[float, float]:
+    """The least and the most that a discounted sum of such rewards can be."""
+    horizon = 1 / (1 - discount) if discount < 1 else 1e12
+    return min(float(rewards.min()), 0) * horizon, max(float(rewards.max()), 0) * horizon
 
 
 def _obstacle(
@@ -145,7 +170,7 @@ def _obstacle(
         detail = f"only {users} users have decisions whose outcome is known"
         return "too few users", detail, f"Use a log with {FEWEST_USERS} users at the very least."
     explore = f"Log decisions with more randomness in them. {HOLDOUT}"
-    if mean_ratio < _MEAN_RATIO[0]:
+    if mean_ratio < MEAN_RATIO[0]:
         detail = f"the log never or hardly tries about {1 - mean_ratio:.0%} of what the policy does"
         return "poor overlap", detail, explore
     if effective_sample_size < _FEWEST_EFFECTIVE_DECISIONS:
@@ -154,7 +179,7 @@ def _obstacle(
             "resemble what the policy would do"
         )
         return "poor overlap", detail, f"Use a longer log. {explore}"
-    if mean_ratio > _MEAN_RATIO[1]:
+    if mean_ratio > MEAN_RATIO[1]:
         detail = (
             f"the propensities do not fit the log (importance weights average {mean_ratio:.1f}, "
             "and should average 1)"
@@ -173,14 +198,8 @@ def _stretched(estimate: Estimate) -> Interval:
 
 def _decide(estimates: Mapping[str, Estimate], users: int, shared: dict[str, Any]) -> Evaluation:
     main = estimates["combined"]
-    change, shown = main.difference, main.lift or main.difference
-    style = (
-        "+.0%" if main.lift and shown.high - shown.low > 0.05 else "+.1%" if main.lift else "+.3g"
-    )
-    figures = (
-        f"its long-term reward is estimated at {shown.estimate:{style}} against the logged "
-        f"policy's (95% interval {shown.low:{style}} to {shown.high:{style}})"
-    )
+    change = main.difference
+    figures = f"its long-term reward is estimated at {main.in_words()} against the logged policy's"
     negligible = 1e-6 * max(abs(main.logged), 1e-6)
     side = 1 if change.low > negligible else -1 if change.high < -negligible else 0
     checks = {"fqe": "fitted Q evaluation", "doubly_robust": "the doubly robust estimate"}
@@ -193,10 +212,15 @@ def _decide(estimates: Mapping[str, Estimate], users: int, shared: dict[str, Any
     if side:
         detail = f"{figures}, but {against[0]} points the other way"
         return cannot_tell("estimators disagree", detail, HOLDOUT, **shared)
+    return cannot_tell("too few users", figures, more_users(main, users), **shared)
+
+
+def more_users(estimate: Estimate, users: int) -> str:
+    change = estimate.difference
     reach = (change.high - change.low) / 2
-    size = max(abs(change.estimate), 0.02 * abs(main.logged), 1e-12)
+    size = max(abs(change.estimate), 0.02 * abs(estimate.logged), 1e-12)
     needed = float(f"{max(2 * (reach / size) ** 2, 2) * users:.2g}")  # 2× for four chances in five
-    remedy = (
-        f"About {needed:,.0f} users, against {users:,} here, would show a difference of this size."
+    return (
+        f"About {needed:,.0f} users, against {users:,} here, would show a difference of this size. "
+        f"{HOLDOUT}"
     )
-    return cannot_tell("too few users", figures, f"{remedy} {HOLDOUT}", **shared)

@@ -13,13 +13,13 @@ from longgame.core.stages import logger
 from longgame.data.event_log import EventLog
 from longgame.evaluation.verdict import Evaluation
 from longgame.model.fitted import Fitted
-from longgame.model.judging import judge_period
-from longgame.model.learn import ranker_of, train_on, up_to_date
-from longgame.model.logged_period import held_out_period
-from longgame.model.prepare import Prepared, SideTables, prepare
-from longgame.model.resource_checks import require_room_to_fit
+from longgame.model.fitting.learn import ranker_of, train_on, up_to_date
+from longgame.model.fitting.prepare import Prepared, SideTables, prepare
+from longgame.model.fitting.resource_checks import require_room_to_fit
+from longgame.model.fitting.training_data import LogData
 from longgame.model.settings import FitSettings, LogSettings
-from longgame.model.training_data import LogData
+from longgame.model.verdict.logged_period import held_out_period
+from longgame.model.verdict.served_list import judge_period
 from longgame.offline.algorithm import TrainSettings
 from longgame.offline.trained import Trained
 from longgame.ranking.ranker import PAGE, Ranker

@@ -25,7 +25,7 @@ from longgame.model.evaluate import judge_log
 from longgame.model.fitted import Fitted
 from longgame.model.settings import FitSettings
 from longgame.offline.algorithms import METHODS
-from longgame.ranking.ranker import PAGE
+from longgame.ranking.candidates import PAGE
 from longgame.worlds.engagement import World
 from longgame.worlds.rollout import click_chaser, simulate
 

@@ -35,7 +35,7 @@ from longgame.live.clickbait_prior import Lure
 from longgame.live.critic import values_and_features
 from longgame.live.draws import NO_DRAW, noise
 from longgame.live.regression import ItemRegression
-from longgame.ranking.ranker import PAGE
+from longgame.ranking.candidates import PAGE
 from longgame.state.feature_context import some_rows
 from longgame.state.pooled import Requests
 

@@ -1,61 +1,196 @@
-"""Lists for every known user, a range of users at a time."""
+"""Lists for many users at once, a range of users at a time."""
 
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
 from longgame.core.cluster import spread
+from longgame.core.errors import InputError
 from longgame.core.resource_checks import require_memory
 from longgame.core.stages import counted
+from longgame.io.column_names import find_column
+from longgame.io.ids import to_ids
+from longgame.io.numbers import to_numbers
+from longgame.io.tables import read_table
 from longgame.model.fitted import Fitted
+from longgame.model.requests import checked_seed, query_of
+from longgame.ranking.candidates import Query
 from longgame.ranking.index import ItemIndex
-from longgame.ranking.ranker import REQUESTS_AT_ONCE, Ranking, stacked
-from longgame.state.feature_context import StateBatch, some_rows
+from longgame.ranking.pipeline import batches, rank_together, uncertainty
+from longgame.ranking.rules import ItemCodes, checked_id
+from longgame.ranking.scorer import MOST_RELEVANT, ValueScorer
+from longgame.state.feature_context import chunks, some_rows
 
-_USERS_AT_ONCE = 8192
-_BYTES_A_ROW = 44
+_USERS_AT_ONCE, _USERS_A_THREAD = 8192, 512
+_BYTES_A_ROW = 72
 # Below these, building an index costs more than it saves (benchmarks/scale.py).
-INDEXED_ITEMS, INDEXED_USERS, _INDEXED_K = 100_000, 10_000, 100
+INDEXED_ITEMS, INDEXED_USERS = 100_000, 10_000
 _TRIAL_USERS = 256
 
 
-def batch_recommend(fitted: Fitted, k: int, without: np.ndarray, ray: str | None) -> pl.DataFrame:
-    ranker, n_users = fitted.ranker, len(fitted.histories.user_ids)
-    rows = n_users * min(k, len(ranker.catalogue))
-    require_memory(rows * _BYTES_A_ROW, f"A table of {rows:,} recommendations", "Lower k.")
-    if len(ranker.catalogue) >= INDEXED_ITEMS and n_users >= INDEXED_USERS and k <= _INDEXED_K:
-        states = next_visits(fitted, some_rows(np.arange(n_users), _TRIAL_USERS)).states
-        index = ItemIndex.of(ranker.catalogue.keys, np.vstack(ranker.queries(states)), k)
-        fitted = replace(fitted, ranker=replace(ranker, index=index))
-    tasks = np.split(np.arange(n_users), range(_USERS_AT_ONCE, n_users, _USERS_AT_ONCE))
-    parts = counted("Listing", spread(ray, _lists, tasks, fitted, k, without), len(tasks))
-    lists = pl.concat(parts).with_columns(
-        user=pl.lit(fitted.histories.user_ids).gather(pl.col("user")),
-        item=pl.lit(ranker.catalogue.ids).gather(pl.col("item")),
+class _Task(NamedTuple):
+    """`pairs` are tables of `place` among the users, `item` code and perhaps `score`."""
+
+    places: np.ndarray
+    codes: np.ndarray
+    candidates: pl.DataFrame | None
+    excluded: pl.DataFrame | None
+
+
+def batch_recommend(
+    fitted: Fitted,
+    k: int,
+    *,
+    candidates: Any,
+    exclude: Any,
+    seed: Any,
+    ray: str | None,
+    **rest: Any,
+) -> pl.DataFrame:
+    """See `Model.recommend_all`."""
+    codes, users = ItemCodes(fitted.scorer.catalogue), fitted.histories.user_ids
+    is_by_user = isinstance(exclude, Mapping) or hasattr(exclude, "columns")
+    query = query_of(codes, k, exclude=None if is_by_user else exclude, **rest)
+    seed = None if seed is None else checked_seed(seed)
+    offered = excluded = None
+    if candidates is not None:
+        offered = _by_user(fitted, codes, "candidates", candidates)
+        users = offered["user"].unique().sort()
+    if is_by_user:
+        excluded = _by_user(fitted, codes, "exclude", exclude)
+        if excluded["item"].is_in(query.rules.pinned.tolist()).any():
+            raise InputError("The rules contradict each other: exclude has an item of pin.")
+    places = users.to_frame("user").with_row_index("place")
+    offered, excluded = (
+        None if table is None else table.join(places, "user").sort("place", maintain_order=True)
+        for table in (offered, excluded)
     )
+    rows = len(users) * min(query.k, len(codes.catalogue)) if offered is None else offered.height
+    require_memory(rows * _BYTES_A_ROW, f"A table of {rows:,} recommendations", "Lower k.")
+    if offered is None:
+        fitted = _indexed(fitted, query.k)
+
+    whole = _Task(np.arange(len(users)), fitted.histories.codes(users), offered, excluded)
+    tasks = [_part(whole, part) for part in chunks(len(users), _USERS_AT_ONCE)]
+    lists = pl.concat(
+        counted("Listing", spread(ray, _lists, tasks, fitted, query, seed), len(tasks))
+    )
+    names = pl.Series(
+        codes.ids(np.arange(lists["item"].to_numpy().max(initial=-1) + 1)), dtype=pl.String
+    )
+    lists = lists.with_columns(user=users.gather(lists["user"]), item=names.gather(lists["item"]))
     if not fitted.titles:
         return lists
-    return lists.with_columns(title=pl.col("item").replace_strict(fitted.titles, default=None))
+    title = pl.col("item").replace_strict(fitted.titles, default=None)
+    return lists.select(*lists.columns[:4], title.alias("title"), *lists.columns[4:])
 
 
-def next_visits(fitted: Fitted, users: np.ndarray) -> StateBatch:
-    histories = fitted.histories
-    bounds = histories.bounds[users], histories.bounds[users + 1]
-    requests = histories.next_visit(histories.timeline, *bounds)
-    return fitted.situations(histories.timeline, requests, histories.user_features[users])
+def _by_user(fitted: Fitted, codes: ItemCodes, name: str, given: Any) -> pl.DataFrame:
+    """A table of user, item code and perhaps score, from a table or a mapping of lists."""
+    if isinstance(given, Mapping) and name == "exclude":
+        users = [checked_id(name, user) for user in given]
+        lists = [codes.of(name, items).tolist() for items in given.values()]
+        schema: Any = {"user": pl.String, "item": pl.List(pl.Int32)}
+        return pl.DataFrame({"user": users, "item": lists}, schema).explode("item").drop_nulls()
+    table, columns = read_table(given), {}
+    for role in ("user", "item"):
+        usual = [role, f"{role}_id", getattr(fitted.columns, role) or role]
+        cells = table[find_column(table, role, usual)]
+        columns[role] = to_ids(cells, literal=True)
+        if columns[role].has_nulls():
+            raise InputError(f"The table of {name} has a row with no {role}.")
+    ids = columns["item"].unique()
+    columns["item"] = columns["item"].replace_strict(
+        ids, codes.of(name, ids), return_dtype=pl.Int32
+    )
+    if name == "candidates" and (score := find_column(table, "score", ["score"], required=False)):
+        columns["score"] = to_numbers(table[score]).cast(pl.Float64)
+        if (is_wrong := ~columns["score"].is_finite().fill_null(False)).any():
+            raise InputError(
+                f"The table of candidates has the score {table[score].filter(is_wrong)[0]!r}. "
+                "Give every candidate a finite number."
+            )
+    pairs = pl.DataFrame(columns).unique(maintain_order=True)
+    if len(twice := pairs.filter(pl.struct("user", "item").is_duplicated())):
+        user, item = twice["user"][0], codes.ids(twice["item"].to_numpy()[:1])[0]
+        raise InputError(f"The candidate {item!r} is given twice for {user!r}, with two scores.")
+    return pairs if "score" in pairs else pairs.sort("item")
 
 
-def _lists(users: np.ndarray, fitted: Fitted, k: int, without: np.ndarray) -> pl.DataFrame:
-    def rank(some: np.ndarray) -> Ranking:
-        return fitted.ranker.rank(next_visits(fitted, some), k, without=without)
+def _indexed(fitted: Fitted, k: int) -> Fitted:
+    scorer, n_users = fitted.scorer, len(fitted.histories.user_ids)
+    is_large = len(scorer.catalogue) >= INDEXED_ITEMS and n_users >= INDEXED_USERS
+    if not (isinstance(scorer, ValueScorer) and is_large and k <= MOST_RELEVANT):
+        return fitted
+    sequence = fitted.next_visits(some_rows(np.arange(n_users), _TRIAL_USERS)).sequence
+    assert sequence is not None
+    index = ItemIndex.of(scorer.relevance.keys, scorer.relevance.retrieval(sequence), MOST_RELEVANT)
+    return replace(fitted, scorer=replace(scorer, index=index))
 
+
+def _part(task: _Task, part: slice) -> _Task:
+    places = task.places[part]
+
+    def own(table: pl.DataFrame | None) -> pl.DataFrame | None:
+        if table is None or not len(places):
+            return table
+        first, stop = np.searchsorted(table["place"].to_numpy(), [places[0], places[-1] + 1])
+        return table[int(first) : int(stop)]
+
+    return _Task(places, task.codes[part], own(task.candidates), own(task.excluded))
+
+
+def _lists(task: _Task, fitted: Fitted, query: Query, seed: int | None) -> pl.DataFrame:
     # A core for each batch: the products are too thin for BLAS to share out well.
-    batches = np.split(users, range(REQUESTS_AT_ONCE, len(users), REQUESTS_AT_ONCE))
+    parts = [_part(task, part) for part in chunks(len(task.places), _USERS_A_THREAD)]
     with threadpool_limits(1), ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-        items, scores = stacked(list(pool.map(rank, batches)))
-    row, place = np.nonzero(items >= 0)
-    columns = users[row], place.astype(np.int32) + 1, items[row, place], scores[row, place]
-    return pl.DataFrame(dict(zip(("user", "rank", "item", "score"), columns, strict=True)))
+        return pl.concat(pool.map(lambda part: _listed(part, fitted, query, seed), parts))
+
+
+def _listed(task: _Task, fitted: Fitted, query: Query, seed: int | None) -> pl.DataFrame:
+    def padded(table: pl.DataFrame | None, column: str, blank: float) -> np.ndarray | None:
+        if table is None or column not in table:
+            return None
+        row = table["place"].to_numpy() - task.places[0]
+        place = np.arange(len(row)) - np.searchsorted(row, row)
+        cells = np.full((len(task.places), place.max(initial=0) + 1), blank)
+        cells[row, place] = table[column].to_numpy()
+        return cells
+
+    query = replace(
+        query,
+        among=padded(task.candidates, "item", -1),
+        scores=padded(task.candidates, "score", -np.inf),
+        excluded=padded(task.excluded, "item", -1),
+    )
+    if seed is not None:
+        width = len(fitted.scorer.catalogue) if query.among is None else query.among.shape[1]
+        shape = len(task.places), min(query.k, width + len(query.rules.pin))
+        query = replace(query, uniforms=np.random.default_rng([seed, task.places[0]]).random(shape))
+    histories, tables, done = fitted.histories, [], 0
+    past = histories.of_users(task.codes)
+    bounds = np.searchsorted(past.user, np.arange(len(task.codes) + 1))
+    requests = histories.requests(past, bounds[:-1], bounds[1:])
+    states = fitted.states(past, requests, histories.features_of(task.codes))
+    for batch, part in batches(fitted.scorer, states, query):
+        ranked = rank_together(fitted.scorer, batch, part)
+        items, scores, values, probability = ranked.ranking
+        cells = np.nonzero(items >= 0)
+        columns = {
+            "user": task.places[done + cells[0]],
+            "rank": cells[1].astype(np.int32) + 1,
+            "item": items[cells].astype(np.int32),
+            "score": scores[cells],
+        }
+        if (sds := uncertainty(fitted.scorer, ranked)) is not None:
+            columns |= {"value": values[cells].astype("f8"), "uncertainty": sds[cells].astype("f8")}
+        if seed is not None:
+            columns["probability"] = probability[cells]
+        tables.append(pl.DataFrame(columns))
+        done += batch.size
+    return pl.concat(tables)

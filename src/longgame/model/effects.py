@@ -1,73 +1,92 @@
-"""Measuring the items' own effects on a training period, a range of users at a time."""
+"""What each item or category does, in units that a product manager reads."""
 
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
+import polars as pl
+from scipy import sparse
 
-from longgame.core.cluster import spread
-from longgame.core.stages import counted
-from longgame.state.feature_context import FeatureContext, some_rows
-from longgame.value.item_effects import Controls, Effects, Evidence, item_effects
-from longgame.value.returns import ReturnTable
+from longgame.core.errors import InputError
+from longgame.model.fitted import Fitted
+from longgame.ranking.format1 import FIT_AGAIN, Format1Scorer
+from longgame.value.model import ValueModel
 
-_CHUNK = 100_000
-_MOST_EVENTS = 4_000_000
-
-
-class _Material(NamedTuple):
-    scene: FeatureContext
-    vectors: np.ndarray
-    tables: list[ReturnTable]
-    log_gap: np.ndarray
-    usual_value: float
-    users: np.ndarray
+Z = 1.96
+_IMPRESSIONS = 1000
+_NAMES = {"return": "visits", "length": "events", "custom": "reward"}
+_LISTED, _MOST_CATEGORIES = 10, 200
 
 
-def measure_effects(
-    scene: FeatureContext,
-    vectors: np.ndarray,
-    tables: list[ReturnTable],
-    settled: np.ndarray,
-    churn_horizon: float,
-    ray: str | None,
-) -> Effects:
-    """The first outcome is the feedback and the last the return; the rest lend their precision."""
-    timeline, sessions = scene.timeline, scene.timeline.sessions
-    rows = some_rows(np.flatnonzero(np.repeat(settled, sessions.length)), _MOST_EVENTS)
-    n_chunks = -(-len(rows) // _CHUNK)
-    fair_sample = rows[::n_chunks]
-    returns = tables[-1].at(fair_sample)
-    material = _Material(
-        scene,
-        vectors,
-        tables,
-        log_gap=np.log(sessions.gap.clip(1, churn_horizon)),
-        usual_value=returns.reward.mean() / max(1 - returns.discount.mean(), 1e-3),
-        users=np.unique(timeline.user[sessions.first]),
-    )
-    controls = Controls.of(*_states_and_outcomes(fair_sample, material))
-    chunks = spread(ray, _evidence, np.array_split(rows, n_chunks), material, controls)
-    chunks = counted("Measuring the items' effects", chunks, n_chunks)
-    return item_effects(chunks, len(vectors), 4 + len(tables))
+def value_model(fitted: Fitted) -> ValueModel:
+    if isinstance(fitted.scorer, Format1Scorer):
+        raise InputError(FIT_AGAIN.format("value model"))
+    if fitted.scorer.value is None:
+        if not fitted.settings["value_model"]:
+            raise InputError("This model was fitted with value_model off. Fit it again with it on.")
+        raise InputError(f"This model has no values. {fitted.report['summary']}")
+    return fitted.scorer.value
 
 
-def _evidence(rows: np.ndarray, material: _Material, controls: Controls) -> Evidence:
-    timeline = material.scene.timeline
-    # Not the code's parity: codes shift when users join in the held-out period.
-    half = np.searchsorted(material.users, timeline.user[rows]) % 2
-    residuals = controls.residuals(*_states_and_outcomes(rows, material))
-    return Evidence(timeline.item[rows], half, residuals)
+def main_outcome(value: ValueModel) -> str:
+    """Visits wherever the reward counts them, and otherwise its first part."""
+    kinds = [kind for kind, weight in value.rule.reward.weights.items() if weight]
+    kind = "return" if "return" in kinds else kinds[0]
+    return _NAMES.get(kind, kind)
 
 
-def _states_and_outcomes(rows: np.ndarray, material: _Material) -> tuple[np.ndarray, np.ndarray]:
-    scene, timeline = material.scene, material.scene.timeline
-    session = timeline.session_of(rows)
-    returns = [table.at(rows) for table in material.tables]
-    columns = [
-        scene.encoders.state.liking(timeline.feedback[rows]),
-        material.log_gap[session],
-        np.log1p(timeline.sessions.last[session] - rows),
-        returns[0].own_session,
-        *(each.reward + each.discount * material.usual_value for each in returns),
-    ]
-    return scene.before(rows, material.vectors).states, np.column_stack(columns)
+def effects(fitted: Fitted, by: str | None = None, outcome: str | None = None) -> pl.DataFrame:
+    """See `Model.effects`."""
+    value, catalogue = value_model(fitted), fitted.scorer.catalogue
+    kinds = {_NAMES.get(kind, kind): kind for kind in value.rule.usual}
+    outcome = main_outcome(value) if outcome is None else outcome
+    if outcome not in kinds:
+        raise InputError(f"The model has no outcome {outcome!r}. It has: {', '.join(kinds)}.")
+    belief = value.posterior.belief(_IMPRESSIONS * value.rule.in_a_month(kinds[outcome]))
+    names, shares = catalogue.ids, None
+    events = np.bincount(fitted.histories.timeline.item, minlength=len(catalogue))
+    if by is not None:
+        tags = catalogue.tags(by)
+        names, members = pl.Series(list(tags.names), dtype=pl.String), tags.items[:, :-1]
+        shares = members @ sparse.diags_array(value.events + 1e-6)
+        shares = sparse.csr_array(sparse.diags_array(1 / shares.sum(axis=1)) @ shares)
+        events = members @ events
+    mean, sd = (each.astype(np.float64) for each in value.effects(belief, shares))
+    figures = {
+        "effect": mean,
+        "low": mean - Z * sd,
+        "high": mean + Z * sd,
+        "events": events.astype("i8"),
+    }
+    key = "item" if by is None else f"{by}_" if by in figures else by
+    return pl.DataFrame({key: names, **figures}).sort("effect", key, descending=[True, False])
+
+
+def effects_summary(fitted: Fitted) -> dict[str, Any]:
+    """For the report: the clearest items each way, and every small set of categories."""
+
+    def rows(table: pl.DataFrame) -> list[dict[str, Any]]:
+        return table.rename({table.columns[0]: "name"}).to_dicts()
+
+    catalogue, table = fitted.scorer.catalogue, effects(fitted).filter(pl.col("events") > 0)
+    clearest = {
+        "best": table.filter(pl.col("effect") > 0).sort(
+            "low", descending=True, maintain_order=True
+        ),
+        "worst": table.filter(pl.col("effect") < 0).sort("high", maintain_order=True),
+    }
+    summary: dict[str, Any] = {
+        way: [row | {"title": fitted.titles.get(row["name"])} for row in rows(some.head(_LISTED))]
+        for way, some in clearest.items()
+    }
+    words = [name for name in fitted.encoder.item.words if name in catalogue.attributes.columns]
+    few = [name for name in words if 1 < len(catalogue.tags(name).names) <= _MOST_CATEGORIES]
+    return summary | {
+        "unit": unit_of(main_outcome(value_model(fitted))),
+        "categories": {
+            name: rows(effects(fitted, name).filter(pl.col("events") > 0)) for name in few
+        },
+    }
+
+
+def unit_of(outcome: str) -> str:
+    return f"{outcome} in 30 days for each {_IMPRESSIONS:,} impressions"

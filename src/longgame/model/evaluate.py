@@ -3,17 +3,24 @@
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+
 from longgame.core.errors import InputError
 from longgame.core.transitions import Transitions
 from longgame.data.event_log import EventLog
 from longgame.data.read import read_log
 from longgame.evaluation.transitions import evaluate_transitions
-from longgame.evaluation.verdict import Evaluation
+from longgame.evaluation.verdict import MEAN_RATIO, Evaluation
 from longgame.io.sources import Source
 from longgame.model.fitted import Fitted
-from longgame.model.judging import Findings, OwnPolicy, judge_period
-from longgame.model.logged_period import later_period
 from longgame.model.model import Model
+from longgame.model.verdict.logged_period import LoggedPeriod, later_period
+from longgame.model.verdict.served_list import USUAL_GAMMA, Findings, OwnPolicy, judge_period
+from longgame.model.verdict.step import Step
+from longgame.ranking.scorer import ValueScorer
+from longgame.state.feature_context import chunks, some_users
+from longgame.value.baseline import Baseline
+from longgame.value.choices import FOLDS, ChoiceSource, gather
 from longgame.value.rewards import RewardFunction
 
 
@@ -26,15 +33,22 @@ def evaluate(
     reward: RewardFunction | None = None,
     gamma: float | None = None,
 ) -> Evaluation:
-    """Judge a `Model` on a later log, or any policy on `Transitions` that it was not trained on.
+    """Judge a model on a later log, or any policy on transitions that it was not trained on.
 
-    With a model: the list is judged as if each request showed one of its first `shown` places (by
-    default, those that the policy fills). `policy(requests, items)` is judged in the model's place:
-    it gets a frame of user, time and context, and the item ids, and returns for each request an
-    index or a probability for each item. `reward` is the function that the model was fitted with.
+    Args:
+        subject: A `Model`. With transitions, anything that has `.act` or is such a function, from
+            states to vectors, to item indices, or to a probability for each item.
+        data: The log or the `Transitions`.
+        policy: Judged in the model's place. `policy(requests, items)` gets a frame of user, time
+            and context, and the item ids. It returns an index for each request, or a probability
+            for each request and item.
+        shown: Judge the served list, as if each request showed one of its first so many places.
+            By default the verdict is on the model's step, where it has one.
+        reward: The function that the model was fitted with, if any.
+        gamma: The discount, for transitions. By default the policy's own, or 0.9.
 
-    With transitions: `subject` has `.act`, or is such a function, from states to vectors, to item
-    indices, or to a probability for each item. `gamma` is by default the policy's own, or 0.9.
+    Returns:
+        The verdict, with its estimates and guardrails.
     """
     if isinstance(data, Transitions) and not isinstance(subject, Model):
         if policy or shown or reward:
@@ -59,7 +73,44 @@ def judge_log(
     if shown is not None and not (isinstance(shown, int) and 1 <= shown <= 100):
         raise InputError(f"--shown (shown= in Python) must be from 1 to 100, not {shown!r}.")
     period = later_period(log, fitted)
-    return judge_period(fitted, period, shown=shown, policy=policy, reward_function=reward)
+    served = judge_period(fitted, period, shown=shown, policy=policy, reward_function=reward)
+    scorer, found = fitted.scorer, served.evaluation
+    is_stepped = scorer.value is not None and scorer.strength and not scorer.departure
+    is_unsound = found.reason in ("unknown items", "log too short") or (
+        found.propensities == "logged" and found.guardrails["mean_ratio"] > MEAN_RATIO[1]
+    )
+    if shown or policy or not is_stepped or is_unsound:
+        return served
+    return _step_on(fitted, period, reward).findings(0, served)
+
+
+def _step_on(fitted: Fitted, period: LoggedPeriod, function: RewardFunction | None) -> Step:
+    scorer, log, timeline = fitted.scorer, period.log, period.log.timeline
+    value, vectors = scorer.value, scorer.catalogue.vectors
+    assert isinstance(scorer, ValueScorer) and value is not None
+    outcomes = fitted.rule.outcomes(timeline, period.end, function, log.metrics)
+    rows = np.flatnonzero(period.is_judged & np.repeat(outcomes.uncensored, timeline.sessions.rows))
+    rows = rows[some_users(timeline.user[rows], fitted.settings["value_events"])]
+    source = ChoiceSource(log, vectors, value.features, value.rule, value.attention, function)
+    choices, leading = gather(source, rows, outcomes.uncensored)
+    fold = choices.user % FOLDS
+    _, residuals = Baseline.cross_fitted(choices.controls, leading, choices.observed, fold)
+    values = np.vstack([value.values(choices.pairs.select(part)) for part in chunks(len(rows))])
+    for part in chunks(len(rows)) if scorer.critic_weight else ():
+        critic = scorer.critic(log.before(rows[part], vectors), choices.pairs.items[part])
+        values[part] += scorer.critic_weight * critic
+    return Step(
+        period=period,
+        choices=choices,
+        residuals=residuals,
+        values=values,
+        item_values=np.append(value.item_values, 0)[value.features.known(timeline.item[rows])],
+        reward=outcomes.reward,
+        rule=value.rule,
+        gamma=fitted.settings["gamma"] or USUAL_GAMMA,
+        strengths=np.array([scorer.strength]),
+        is_chosen=fitted.report["step"]["log_kind"] == "choices",
+    )
 
 
 def read_like(fitted: Fitted, source: EventLog | Source, **given: Any) -> EventLog:

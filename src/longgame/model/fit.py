@@ -1,23 +1,20 @@
 """`fit`: an event log in, a model out."""
 
-from dataclasses import replace
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from longgame.core.errors import InputError
-from longgame.core.stages import logger
 from longgame.data.event_log import EventLog
 from longgame.data.read import read_log
 from longgame.data.side_tables import read_side_table
 from longgame.io.sources import Source
-from longgame.model.judging import judge_period
-from longgame.model.learn import example_users, train_ranker, up_to_date
-from longgame.model.logged_period import held_out_period
+from longgame.model.fitting.learn import judged_model, lay_groundwork, scorer_of
+from longgame.model.fitting.prepare import SideTables
+from longgame.model.fitting.resource_checks import require_room_to_fit
 from longgame.model.model import Model
-from longgame.model.prepare import SideTables, prepare
-from longgame.model.resource_checks import require_room_to_fit
 from longgame.model.run_folder import claimed
 from longgame.model.settings import FitSettings
 from longgame.offline.loop import Callback
@@ -28,7 +25,7 @@ def fit(
     log: EventLog | Source,
     *,
     algorithm: str = "resact",
-    reward: str | RewardFunction = "both",
+    reward: str | Mapping[str, float] | RewardFunction = "both",
     preset: str | None = None,
     items: Source | None = None,
     users: Source | None = None,
@@ -40,14 +37,27 @@ def fit(
     ray: str | None = None,
     **settings: Any,
 ) -> Model:
-    """Learn a policy for long-term engagement, and judge it on the end of the log.
+    """Learn what is relevant and what brings users back, choose a step, and judge it.
 
-    `reward` is "return", "length", "both", "feedback", or a function from a Polars frame of
-    sessions (events, minutes, feedback, hours_to_return, left) to a number for each. `items` and
-    `users` are tables of an id, perhaps a title, and features; `item_vectors` is a table of an id
-    and numbers, to use in place of learnt vectors. With `out`, the model is saved there, and the
-    same call continues an interrupted run. `ray` is the address of a Ray cluster to prepare the log
-    on. `settings` are `seed`, `steps`, `gamma` and the rest of those in docs/settings.md.
+    Args:
+        log: An `EventLog`, or anything that `read_log` takes.
+        algorithm: The actor and critic: "resact", or a baseline such as "iql".
+        reward: "return", "length", "both", "feedback" or a metric's name; weights on several,
+            such as `{"return": 0.7, "revenue": 0.3}`; or a function from a Polars frame of sessions
+            (events, minutes, feedback, hours_to_return, left) to a number for each.
+        preset: "paper" gives ResAct as it was published.
+        items: A table of item ids, with titles or features.
+        users: A table of user ids and features.
+        item_vectors: A table of item ids and numbers, to use in place of learnt embeddings.
+        item_id_column: The id column of the item tables, if it is not found.
+        user_id_column: The same for the user table.
+        out: A folder to save the model in. The same call then continues an interrupted run.
+        callback: Told of the progress of each phase of training.
+        ray: The address of a Ray cluster to share the work on the log.
+        **settings: `seed`, `steps`, `floors` and the rest of those in docs/settings.md.
+
+    Returns:
+        The model. Its `report` has the verdict.
     """
     function = reward if callable(reward) else None
     checked = FitSettings.of(
@@ -57,16 +67,10 @@ def fit(
         events = read_log(log, ray=ray)
         require_room_to_fit(events, checked.log, folder)
         tables = read_tables(events, items, users, item_vectors, item_id_column, user_id_column)
-        logger.info("Working out rewards, item vectors and item effects")
-        prepared = prepare(events, checked.log, checked.training.gamma, tables, function, ray)
-        ranker = train_ranker(prepared, checked, checkpoints=folder, callback=callback)
-        logger.info("Judging the policy on the held-out period")
-        fitted = up_to_date(events, prepared, ranker, checked, tables)
-        # Judged as it stood at the end of training, when it knew nothing of the held-out events.
-        period = held_out_period(events, prepared)
-        findings = judge_period(replace(fitted, ranker=ranker), period, reward_function=function)
-        report = {**findings.to_dict(), **fitted.report, "examples": example_users(fitted)}
-        model = Model(replace(fitted, report=report))
+        ground = lay_groundwork(
+            events, checked, tables, function, folder=folder, callback=callback, ray=ray
+        )
+        model = Model(judged_model(ground, scorer_of(ground, checked, folder, callback), checked))
         if folder:
             model._write(folder)
     return model

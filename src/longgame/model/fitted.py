@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from longgame.data.event_log import Columns
 from longgame.data.timeline import Split, Timeline
-from longgame.ranking.ranker import Ranker
-from longgame.state.feature_context import Encoders, StateBatch
+from longgame.ranking.candidates import Scorer
+from longgame.state.encoder import StateBatch, StateEncoder
 from longgame.state.histories import Histories
 from longgame.state.pooled import Requests
 from longgame.value.rewards import RewardRule
@@ -20,25 +19,36 @@ from longgame.value.rewards import RewardRule
 class Fitted:
     """`report` is what fitting measured, as JSON values."""
 
-    ranker: Ranker
-    encoders: Encoders
+    scorer: Scorer
     histories: Histories
     columns: Columns
     rule: RewardRule
     split: Split
-    training_events: int
     titles: Mapping[str, str]
     settings: Mapping[str, Any]
     report: Mapping[str, Any]
 
-    def situations(
+    @property
+    def encoder(self) -> StateEncoder:
+        return self.scorer.encoder
+
+    def states(
         self,
         timeline: Timeline,
         requests: Requests,
         user_features: np.ndarray,
-        context: pl.DataFrame | None = None,
+        context: np.ndarray | None = None,
     ) -> StateBatch:
-        features = self.encoders.context.encode(context, len(requests.now))
-        vectors = self.ranker.catalogue.vectors
-        states = self.encoders.state.encode(timeline, requests, vectors, user_features, features)
-        return StateBatch(states, timeline, requests)
+        """The features are encoded, one row a request. No context is the average one."""
+        if context is None:
+            context = self.encoder.context.encode(None, len(requests.now))
+        vectors = self.scorer.catalogue.vectors
+        return self.encoder.encode(timeline, requests, vectors, user_features, context)
+
+    def next_visits(self, users: np.ndarray) -> StateBatch:
+        """The states in which known users are expected to open their next session."""
+        histories, timeline = self.histories, self.histories.timeline
+        requests = histories.requests(
+            timeline, histories.bounds[users], histories.bounds[users + 1]
+        )
+        return self.states(timeline, requests, histories.user_features[users])

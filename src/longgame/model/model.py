@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -13,28 +13,39 @@ import tomli_w
 
 from longgame.core.atomic import replacing
 from longgame.core.errors import InputError
-from longgame.data.new_events import read_new_events
-from longgame.io.ids import to_id, to_ids
 from longgame.io.sources import Source
-from longgame.io.times import TimeStyle, to_times
 from longgame.model.batch_recommend import batch_recommend
+from longgame.model.effects import Z, effects, value_model
 from longgame.model.fitted import Fitted
+from longgame.model.requests import query_of, state_of, user_code
 from longgame.model.run_folder import MODEL, claimed
 from longgame.model.saving import read_model, write_model
 from longgame.offline.policy import Policy, load_policy
-from longgame.ranking.ranker import Ranker
-from longgame.state.feature_context import StateBatch
-from longgame.state.features import FeatureEncoder
-from longgame.state.histories import NewEvents
+from longgame.ranking.candidates import Query
+from longgame.ranking.pipeline import rank_together, require_pins, uncertainty
+from longgame.ranking.rules import ItemCodes
 
 
 @dataclass(frozen=True)
 class Recommendation:
-    """Scores order one list, and mean nothing across lists."""
+    """One entry of a list.
+
+    Attributes:
+        item: Its id.
+        score: Relevance + strength × value. Scores order one list, and mean nothing across lists.
+        title: From the item table, if there is one.
+        value: What showing it is worth in the long term, in the reward's units, against a typical
+            logged item. None if the model has no values.
+        uncertainty: The standard deviation of `value`.
+        probability: In a sampled list, that of this item at this place, given those above it.
+    """
 
     item: str
     score: float
     title: str | None = None
+    value: float | None = None
+    uncertainty: float | None = None
+    probability: float | None = None
 
 
 class Model:
@@ -44,11 +55,12 @@ class Model:
         self._fitted = fitted
 
     def __repr__(self) -> str:
-        users, items = len(self._fitted.histories.user_ids), len(self._fitted.ranker.catalogue)
+        users, items = len(self._fitted.histories.user_ids), len(self._fitted.scorer.catalogue)
         return f"Model({self._fitted.settings['algorithm']}, {users:,} users, {items:,} items)"
 
     @property
     def settings(self) -> dict[str, Any]:
+        """Those that the model was fitted with."""
         return dict(self._fitted.settings)
 
     @property
@@ -57,7 +69,15 @@ class Model:
         return json.loads(json.dumps({**self._fitted.report, "settings": self._fitted.settings}))
 
     def knows(self, user: str) -> bool:
-        return self._code(user) is not None
+        """Whether the model has this user's history or features.
+
+        Args:
+            user: The user's id.
+
+        Returns:
+            False for a user whom `recommend` treats as new.
+        """
+        return user_code(self._fitted, user) >= 0
 
     def recommend(
         self,
@@ -65,56 +85,209 @@ class Model:
         k: int = 10,
         *,
         new_events: Source | None = None,
-        candidates: Iterable[str] | None = None,
+        candidates: Any = None,
         exclude: Iterable[str] | None = None,
         context: Mapping[str, Any] | None = None,
         user_features: Mapping[str, Any] | None = None,
         at: datetime | float | str | None = None,
+        strength: float | None = None,
+        seed: int | None = None,
+        temperature: float | None = None,
+        max_shift: int | None = None,
+        max_per: Mapping[str, int] | None = None,
+        where: Mapping[str, Any] | None = None,
+        pin: Mapping[str, int] | None = None,
+        exclude_seen: bool = False,
     ) -> list[Recommendation]:
-        """The best `k` items for a user, known or not; fewer if fewer are allowed.
+        """The best items for a user, known or not.
 
-        `new_events` is what the user did since the log ended, in the log's own columns. The request
-        is taken to follow straight on from them, or without them to open a new session, unless
-        `at` gives its time. `candidates` are the only items to rank: those that the user has seen
-        go last, and those that the model has not start from the prior. `exclude` always holds.
-        `context` and `user_features` give features by column name.
+        Args:
+            user: The user's id.
+            k: The length of the list. It is shorter if the rules leave fewer items.
+            new_events: What the user did since the log ended, in the log's own columns.
+            candidates: The only items to rank. With scores (a mapping, pairs, or a frame of item
+                and score), those take the place of the model's relevance. With ids alone, items
+                that the user should not see again go last.
+            exclude: Items never to show.
+            context: The request's features, by column name.
+            user_features: The user's, by column name.
+            at: The request's time. By default it follows straight on from `new_events`, or
+                without them opens a new session.
+            strength: The weight of value against relevance. By default the one that `fit` chose;
+                0 gives the order of relevance.
+            seed: A number samples the list, and gives each entry its probability.
+            temperature: For a sampled list. By default the one that `fit` chose.
+            max_shift: How many places an item may move from the list at strength 0.
+            max_per: The most items with any one value of a column, such as `{"genre": 2}`.
+            where: The values that a column must have one of, such as `{"genre": ["drama"]}`.
+            pin: Items and their positions, counted from 1.
+            exclude_seen: Leave out every item in the user's history.
+
+        Returns:
+            The list, best first.
         """
-        _check_k(k)
-        situation = self._situation(user, new_events, context, user_features, at)
-        ranker, among = self._fitted.ranker, None
-        excluded = [] if exclude is None else self._item_ids("exclude", exclude)
-        if candidates is not None:
-            wanted = sorted(set(self._item_ids("candidates", candidates)) - set(excluded))
-            if not wanted:
-                raise InputError(
-                    "There are no candidates to rank: the list is empty, or all are excluded. "
-                    "Leave candidates out to rank the whole catalogue."
-                )
-            if new := [item for item in wanted if item not in ranker.catalogue.positions]:
-                ranker, situation = _among_only(ranker, situation, wanted, new)
-            among = ranker.catalogue.find(wanted)
-        without = ranker.catalogue.find(excluded)
-        ranking = ranker.rank(situation, k, among=among, without=without[without >= 0])
-        ids, titles = ranker.catalogue.ids, self._fitted.titles
-        pairs = zip(ranking.items[0].tolist(), ranking.scores[0].tolist(), strict=True)
-        named = [(ids[position], score) for position, score in pairs if position >= 0]
-        return [Recommendation(item, score, titles.get(item)) for item, score in named]
+        scorer = self._fitted.scorer
+        codes = ItemCodes(scorer.catalogue)
+        query = query_of(
+            codes,
+            k,
+            candidates=candidates,
+            strength=strength,
+            seed=seed,
+            temperature=temperature,
+            exclude=exclude,
+            exclude_seen=exclude_seen,
+            where=where,
+            max_per=max_per,
+            pin=pin,
+            max_shift=max_shift,
+        )
+        state = state_of(self._fitted, user, new_events, context, user_features, at)
+        require_pins(codes, state, query)
+        ranked = rank_together(scorer, state, query)
+        items, scores, values, probability = (column[0] for column in ranked.ranking)
+        ids, sds = codes.ids(items[items >= 0]), uncertainty(scorer, ranked)
+        none = [None] * len(ids)
+        columns = (
+            scores.tolist(),
+            map(self._fitted.titles.get, ids),
+            *((none, none) if sds is None else (values.tolist(), sds[0].tolist())),
+            none if seed is None else probability.tolist(),
+        )
+        return list(map(Recommendation, ids, *columns))
 
     def recommend_all(
-        self, k: int = 10, *, exclude: Iterable[str] | None = None, ray: str | None = None
+        self,
+        k: int = 10,
+        *,
+        exclude: Any = None,
+        ray: str | None = None,
+        candidates: Source | None = None,
+        strength: float | None = None,
+        seed: int | None = None,
+        temperature: float | None = None,
+        max_shift: int | None = None,
+        max_per: Mapping[str, int] | None = None,
+        where: Mapping[str, Any] | None = None,
+        pin: Mapping[str, int] | None = None,
+        exclude_seen: bool = False,
     ) -> pl.DataFrame:
-        """Every known user's list for their next visit: user, rank, item, score, and any title.
+        """Every known user's list for their next visit.
 
-        A very large catalogue is searched through an index, which finds nearly all of the exact
-        lists. `ray` is the address of a Ray cluster to share the users among.
+        A very large catalogue is searched through an index, which finds nearly all of each list.
+
+        Args:
+            k: The length of each list.
+            exclude: Items to show to nobody, or each user's own as a mapping from user to items
+                or a frame of user and item.
+            ray: The address of a Ray cluster to share the users among.
+            candidates: A table of user, item and perhaps score. Lists are then made for its
+                users, known or not, from their own rows.
+            strength: As in `recommend`.
+            seed: As in `recommend`.
+            temperature: As in `recommend`.
+            max_shift: As in `recommend`.
+            max_per: As in `recommend`.
+            where: As in `recommend`.
+            pin: As in `recommend`. With `exclude_seen`, a user who has seen the item goes without.
+            exclude_seen: As in `recommend`.
+
+        Returns:
+            A frame of user, rank, item and score, and those of title, value, uncertainty and
+            probability that apply.
         """
-        _check_k(k)
-        excluded = [] if exclude is None else self._item_ids("exclude", exclude)
-        without = self._fitted.ranker.catalogue.find(excluded)
-        return batch_recommend(self._fitted, k, without[without >= 0], ray)
+        return batch_recommend(
+            self._fitted,
+            k,
+            candidates=candidates,
+            exclude=exclude,
+            seed=seed,
+            ray=ray,
+            strength=strength,
+            temperature=temperature,
+            exclude_seen=exclude_seen,
+            where=where,
+            max_per=max_per,
+            pin=pin,
+            max_shift=max_shift,
+        )
+
+    def effects(self, by: str | None = None, *, outcome: str | None = None) -> pl.DataFrame:
+        """What showing each item does, against what would have been shown in its place.
+
+        Args:
+            by: A column of the item table, to get its categories in place of items.
+            outcome: "visits", "events", "feedback" or a metric's name. By default it is visits if
+                the reward counts return time, and otherwise the reward's first part.
+
+        Returns:
+            A frame of item (or `by`), effect, low, high and events, best first. An effect is the
+            change in the outcome over 30 days for each 1,000 impressions, with a 95% interval.
+        """
+        return effects(self._fitted, by, outcome)
+
+    def values(self, user: str, items: Iterable[str], **request: Any) -> pl.DataFrame:
+        """The long-term value of showing each of some items to a user now.
+
+        Args:
+            user: The user's id.
+            items: Item ids, known or not.
+            **request: `new_events`, `context`, `user_features` and `at`, as in `recommend`.
+
+        Returns:
+            A frame of item, value, low and high, in the order given. Values are in the reward's
+            units, against a typical logged item, with 95% intervals.
+        """
+        model, codes = value_model(self._fitted), ItemCodes(self._fitted.scorer.catalogue)
+        if not len(asked := codes.of("items", items)):
+            raise InputError("items is empty. Give at least one id.")
+        among, places = np.unique(asked, return_inverse=True)
+        state = state_of(self._fitted, user, **request)
+        found = self._fitted.scorer.candidates(state, Query(among=among[None], strength=0.0))
+        assert found.pairs is not None
+        value, sd = (each[0, places].astype("f8") for each in (found.value, model.sds(found.pairs)))
+        table = {"item": codes.ids(asked), "value": value, "low": value - Z * sd}
+        return pl.DataFrame(table | {"high": value + Z * sd})
+
+    def explain(self, user: str, item: str, **request: Any) -> dict[str, Any]:
+        """The parts of an item's score for a user.
+
+        Args:
+            user: The user's id.
+            item: The item's id.
+            **request: `new_events`, `context`, `user_features` and `at`, as in `recommend`.
+
+        Returns:
+            The `score`, which is `relevance` + `strength` × `value`; the value's `low` and `high`;
+            and its `parts`, which add up to it. They are what the `item` itself does, and what
+            goes with its `embedding`, `features` and `popularity`, with the user's `taste` and
+            `history`, with its expected `feedback`, and what the `critic` adds.
+        """
+        model, scorer = value_model(self._fitted), self._fitted.scorer
+        codes = ItemCodes(scorer.catalogue)
+        among, state = codes.of("item", [item]), state_of(self._fitted, user, **request)
+        found = scorer.candidates(state, Query(among=among[None], strength=0.0))
+        assert found.pairs is not None
+        relevance, value = found.relevance.item(), found.value.item()
+        parts = {name: part.item() for name, part in model.parts(found.pairs).items()}
+        reach = Z * model.sds(found.pairs).item()
+        return {
+            "item": codes.ids(among)[0],
+            "score": relevance + scorer.strength * value,
+            "relevance": relevance,
+            "strength": scorer.strength,
+            "value": value,
+            "low": value - reach,
+            "high": value + reach,
+            "parts": parts | {"critic": value - model.values(found.pairs).item()},
+        }
 
     def save(self, path: str | Path) -> None:
-        """Write the model and its report to a folder that is new, empty, or an earlier run's."""
+        """Write the model and its report.
+
+        Args:
+            path: A folder that is new, empty, or an earlier run's.
+        """
         with claimed(path) as folder:
             assert folder is not None
             self._write(folder)
@@ -134,97 +307,17 @@ class Model:
             with replacing(folder / name) as scratch:
                 scratch.write_text(text, encoding="utf-8")
 
-    def _code(self, user: str) -> int | None:
-        code = self._fitted.histories.find(user) if isinstance(user, str) else None
-        return self._fitted.histories.find(to_id(user)) if code is None else code
-
-    def _item_ids(self, name: str, items: Iterable[str]) -> list[str]:
-        if isinstance(items, str):
-            raise InputError(f"{name} must be a list of item ids, not the one string {items!r}.")
-        ids = [str(item) for item in items]
-        if all(item in self._fitted.ranker.catalogue.positions for item in ids):
-            return ids
-        return to_ids(pl.Series(name, ids)).drop_nulls().to_list()
-
-    def _situation(
-        self,
-        user: str,
-        new_events: Source | None,
-        context: Mapping[str, Any] | None,
-        user_features: Mapping[str, Any] | None,
-        at: datetime | float | str | None,
-    ) -> StateBatch:
-        fitted, histories, code = self._fitted, self._fitted.histories, self._code(user)
-        new = None if new_events is None else self._new_events(user, new_events)
-        past = histories.of_user(code, new)
-        if at is not None:
-            request = histories.request_at(past, self._time(at))
-        elif new is not None and len(new.time):
-            request = histories.request_at(past, int(past.time[-1]) + 1)
-        else:
-            request = histories.next_visit(past, np.array([0]), np.array([len(past)]))
-        features = histories.features_of(code)
-        if (described := feature_row("user", fitted.encoders.user, user_features)) is not None:
-            features = fitted.encoders.user.encode(described, 1)
-        row = feature_row("context", fitted.encoders.context, context, fitted.columns.context)
-        return fitted.situations(past, request, features, row)
-
-    def _new_events(self, user: str, source: Source) -> NewEvents:
-        events = read_new_events(source, self._fitted.columns, user)
-        sessions = None
-        if "session" in events:
-            sessions = events["session"].rle_id().to_numpy().astype(np.int64)
-        items = self._fitted.ranker.catalogue.find(events["item"])
-        return NewEvents(items, events["time"].to_numpy(), events["feedback"].to_numpy(), sessions)
-
-    def _time(self, at: datetime | float | str) -> int:
-        columns = self._fitted.columns
-        style = TimeStyle(columns.date_order, columns.time_unit, None)
-        time = to_times(pl.Series("at", [at]), style)[0][0]
-        if time is None:
-            raise InputError(
-                f"Cannot read the time {at!r}. Write it as the log does, or in ISO 8601."
-            )
-        return time
-
 
 def load(path: str | Path) -> Model | Policy:
-    """Open a run's folder, or a file from `Policy.save`. Damage is named, and no code runs."""
+    """Open a saved model or policy. Damage is named, and no code runs.
+
+    Args:
+        path: A run's folder, or a file from `Policy.save`.
+
+    Returns:
+        The `Model` or the `Policy`.
+    """
     place = Path(path).expanduser()
     if place.is_file() and place.name != MODEL:
         return load_policy(place)
     return Model(read_model(place.parent if place.is_file() else place))
-
-
-def feature_row(
-    role: str, encoder: FeatureEncoder, values: Mapping[str, Any] | None, also: Iterable[str] = ()
-) -> pl.DataFrame | None:
-    """Features given by name, as a table of one row."""
-    if values is None:
-        return None
-    if not isinstance(values, Mapping):
-        raise InputError(f"The {role} features must be a mapping from column names to values.")
-    known = {*encoder.columns, *also}
-    if unknown := [name for name in values if name not in known]:
-        has = f"It has: {', '.join(sorted(known))}." if known else "It was fitted with none."
-        raise InputError(f"The model has no {role} feature {unknown[0]!r}. {has}")
-    cells = {name: [str(value)] for name, value in values.items() if value is not None}
-    return pl.DataFrame(cells) if cells else None
-
-
-def _check_k(k: int) -> None:
-    if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:
-        raise InputError(f"k must be a whole number, 1 or more, not {k!r}.")
-
-
-def _among_only(
-    ranker: Ranker, situation: StateBatch, wanted: list[str], new: list[str]
-) -> tuple[Ranker, StateBatch]:
-    """A catalogue of just the candidates, so that adding new ones does not copy the whole."""
-    catalogue = ranker.catalogue
-    known = np.sort(catalogue.find(wanted))[len(new) :]
-    small = catalogue.select(known).with_new(new, least=catalogue.least_popularity)
-    past = situation.timeline
-    places = np.where(np.isin(past.item, known), np.searchsorted(known, past.item), -1)
-    past = replace(past, item=places.astype(np.int32))
-    return replace(ranker, catalogue=small), situation._replace(timeline=past)

@@ -1,34 +1,42 @@
 """The settings of `fit` that concern the log and the served list, and how they join training's."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field
 
 from longgame.core.settings import Settings
 from longgame.offline.algorithm import TrainSettings
 from longgame.offline.algorithms import method_name, method_settings
-from longgame.ranking.ranker import PAGE
+from longgame.ranking.candidates import PAGE
 from longgame.value.returns import Discounting
-from longgame.value.rewards import RewardName
+
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class LogSettings(Settings):
-    reward: RewardName = "both"
+    reward: str | dict[str, float] = "both"
+    floors: dict[str, Share] | None = None
     paper_rewards: bool = False
     churn_days: float | None = Field(None, gt=0)
     discounting: Discounting = "session"
     lookahead: int = Field(4, ge=0, le=50)
     held_out: float = Field(0.2, ge=0.02, le=0.5)
     item_dims: int = Field(32, ge=1, le=512)
+    text_encoder: str | None = None
+    value_model: bool = True
+    value_events: int = Field(300_000, ge=1000)
     item_effects: bool = True
     repeats: bool | None = None
-    hit_rate_floor: float = Field(0.8, ge=0, le=1)
+    log_kind: Literal["choices", "impressions"] | None = None
+    hit_rate_floor: Share | None = None
+    strength: float | None = Field(None, ge=0)
+    temperature: float | None = Field(None, gt=0)
     departure: int | None = Field(None, ge=0, le=PAGE)
 
 
 # Session rewards are far noisier than a simulator's, so small, strongly decayed networks do best.
-_TRAINING_ON_LOGS = {
+_TRAINING_ON_LOGS: dict[str, Any] = {
     "steps": 3000,
     "hidden": (64, 64),
     "actor_learning_rate": 3e-3,
@@ -42,7 +50,6 @@ _RESACT_ON_LOGS = {
     "target_candidates": 1,
     "layer_norm": False,  # it would undo the weight decay
 }
-# The winners of benchmarks/tune_on_logs.py.
 _METHODS_ON_LOGS: dict[str, dict[str, Any]] = {
     "resact": _RESACT_ON_LOGS,
     "myopic": _RESACT_ON_LOGS,
@@ -51,11 +58,13 @@ _METHODS_ON_LOGS: dict[str, dict[str, Any]] = {
     "rebrac": {"actor_penalty": 0.01},
     "td3": {"actor_learning_rate": 1e-3},
 }
+_POLICY_STEPS = 750
 _PAPER = {
     "paper_rewards": True,
     "discounting": "request",
     "lookahead": 0,
     "item_effects": False,
+    "value_model": False,
 }
 
 
@@ -73,10 +82,12 @@ class FitSettings(NamedTuple):
         training = method_settings(name, rest, preset, usual)
         return cls(name, LogSettings.checked((_PAPER if preset else {}) | for_log), training)
 
-    def for_behaviour(self) -> TrainSettings:
-        """Those of the imitation that is trained beside a method that has none of its own."""
-        shared = self.training.model_dump(include={"steps", "seed", "hidden"})
-        return method_settings("imitation", shared, defaults=_TRAINING_ON_LOGS)
+    def for_policy(self) -> TrainSettings:
+        """Beside a value model, the actor and critic stop early: they have little left to learn."""
+        steps = self.training.steps
+        if self.log.value_model and steps <= _TRAINING_ON_LOGS["steps"]:
+            steps = min(steps, _POLICY_STEPS)
+        return self.training.model_copy(update={"steps": steps})
 
     def flat(self) -> dict[str, Any]:
         log, training = self.log.model_dump(), self.training.model_dump(mode="json")

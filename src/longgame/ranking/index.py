@@ -7,7 +7,6 @@ import numpy as np
 
 from longgame.ranking.scoring import best_columns
 
-SPARE = 64  # places in a shortlist for items that turn out to be seen or excluded
 _RECALL = 0.99
 _MOST_SEARCHED = 1 / 8  # of the clusters; beyond it, exact search is as quick
 
@@ -34,7 +33,7 @@ class ItemIndex:
         clusters = faiss.IndexIVFFlat(centres, dims, count, faiss.METRIC_INNER_PRODUCT)
         add_preassigned(clusters, points, means.assign(points)[1])
 
-        index, wanted = cls(clusters, unit), min(k + SPARE // 2, len(points))
+        index, wanted = cls(clusters, unit), min(k, len(points))
         parts = np.array_split(queries, -(-len(queries) // 32))
         exact = np.vstack([best_columns(part @ keys, wanted) for part in parts])
         while clusters.nprobe <= _MOST_SEARCHED * count:

@@ -3,20 +3,47 @@
 import numpy as np
 from numba import njit
 
+from longgame.state.encoder import StateBatch
+from longgame.state.pooled import read_only
+
 UNSEEN, SEEN_EARLIER, SEEN_THIS_SESSION = 0, 1, 2
 _BLOCK = 128
 
 
+def histories(batch: StateBatch) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The first arguments of the compiled passes."""
+    start, opening, end, _ = map(read_only, batch.requests)
+    return read_only(batch.timeline.item), start, opening, end
+
+
 @njit(cache=True, nogil=True)
-def mark_seen(
-    item: np.ndarray, starts: np.ndarray, openings: np.ndarray, ends: np.ndarray, n_items: int
+def seen_among(
+    item: np.ndarray, starts: np.ndarray, openings: np.ndarray, ends: np.ndarray, items: np.ndarray
 ) -> np.ndarray:
-    marks = np.zeros((len(starts), n_items), np.uint8)
+    """`UNSEEN`, `SEEN_EARLIER` or `SEEN_THIS_SESSION` for each request's row of `items`."""
+    marks, by_item = np.zeros(items.shape, np.uint8), np.zeros(items.max() + 2, np.uint8)
     for request in range(len(starts)):
         for row in range(starts[request], ends[request]):
-            if 0 <= item[row] < n_items:
-                marks[request, item[row]] = SEEN_EARLIER + (row >= openings[request])
+            if 0 <= item[row] < len(by_item) - 1:
+                by_item[item[row]] = SEEN_EARLIER + (row >= openings[request])
+        for column in range(items.shape[1]):
+            marks[request, column] = by_item[items[request, column]]
+        for row in range(starts[request], ends[request]):
+            if 0 <= item[row] < len(by_item):
+                by_item[item[row]] = UNSEEN
     return marks
+
+
+@njit(cache=True, nogil=True)
+def distinct(items: np.ndarray) -> np.ndarray:
+    """`items`, with −1 in place of any that stands earlier in its row."""
+    result, last_met = items.copy(), np.full(items.max() + 2, -1, np.int32)
+    for request in range(len(items)):
+        for column, one in enumerate(items[request]):
+            if last_met[one] == request:
+                result[request, column] = -1
+            last_met[one] = request
+    return result
 
 
 @njit(cache=True, nogil=True)
@@ -37,56 +64,11 @@ def shift_seen(
                 scores[request, item[row]] += shifts[SEEN_EARLIER + (row >= openings[request])]
 
 
-@njit(cache=True, nogil=True)
-def best_shortlisted(
-    shortlists: np.ndarray,
-    queries: np.ndarray,
-    keys: np.ndarray,
-    item: np.ndarray,
-    starts: np.ndarray,
-    openings: np.ndarray,
-    ends: np.ndarray,
-    shifts: np.ndarray,
-    without: np.ndarray,
-    count: int,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The best items and scores among each request's shortlist and its past, which is shifted."""
-    items = np.zeros((len(queries), count), np.int64)
-    scores = np.full((len(queries), count), -np.inf)
-    last_met = np.full(keys.shape[1], -1, np.int32)
-    last_met[without] = len(queries)
-    for request in range(len(queries)):
-        past = ends[request] - starts[request]
-        for place in range(past + shortlists.shape[1]):
-            row = ends[request] - 1 - place
-            one = item[row] if place < past else shortlists[request, place - past]
-            if not 0 <= one < len(last_met) or last_met[one] >= request:
-                continue
-            last_met[one] = request
-            score = shifts[SEEN_EARLIER + (row >= openings[request])] if place < past else 0.0
-            if score > -np.inf:
-                for dim in range(len(keys)):
-                    score += queries[request, dim] * keys[dim, one]
-                _insert(items[request], scores[request], one, score)
-    return items, scores
-
-
-@njit(cache=True, nogil=True)
-def _insert(items: np.ndarray, scores: np.ndarray, item: int, score: float) -> None:
-    place = len(items)
-    while place > 0 and scores[place - 1] < score:
-        place -= 1
-        if place + 1 < len(items):
-            items[place + 1], scores[place + 1] = items[place], scores[place]
-    if place < len(items):
-        items[place], scores[place] = item, score
-
-
 def best_columns(scores: np.ndarray, count: int) -> np.ndarray:
     """Each row's `count` best columns, best first; of equal scores, the leftmost."""
-    if count > 128:
+    if count > 256:
         return np.argsort(-scores, axis=1, kind="stable")[:, :count]
-    return _best_by_insertion(scores, count)
+    return _best_by_insertion(scores, min(count, scores.shape[1]))
 
 
 @njit(cache=True, nogil=True)

@@ -5,6 +5,7 @@ from typing import Any
 
 ESTIMATORS = {
     "combined": "Combined (the verdict's)",
+    "served_list": "The served list",
     "doubly_robust": "Doubly robust",
     "fqe": "Fitted Q evaluation",
     "snis": "Self-normalised IS",

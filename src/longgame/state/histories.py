@@ -1,6 +1,7 @@
 """What each user did up to the end of the log, and how later events join it."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -8,16 +9,12 @@ import numpy as np
 import polars as pl
 
 from longgame.data.timeline import Timeline
-from longgame.state.pooled import Requests
+from longgame.state.pooled import Requests, first_at_least, read_only
 
 
-class NewEvents(NamedTuple):
-    """One user's, by time. `session` labels them where the caller knows their sessions."""
-
-    item: np.ndarray  # catalogue positions, −1 if unknown
-    time: np.ndarray
-    feedback: np.ndarray
-    session: np.ndarray | None = None
+class Joined(NamedTuple):
+    timeline: Timeline
+    source: np.ndarray  # each row's place among the new events, or −1 for an earlier one
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,47 +41,73 @@ class Histories:
     def find(self, user: str) -> int | None:
         return self._codes.get(user)
 
-    def features_of(self, code: int | None) -> np.ndarray:
-        if code is None:
-            return np.zeros((1, self.user_features.shape[1]), np.float32)
-        return self.user_features[code : code + 1]
+    def codes(self, users: Iterable[str]) -> np.ndarray:
+        """With −1 for a user who is not known."""
+        return np.array([self._codes.get(user, -1) for user in users], np.int64)
 
-    def of_user(self, code: int | None, new: NewEvents | None = None) -> Timeline:
-        """The user's past, with `new` merged in. Events that the log has already count once."""
-        rows = slice(0) if code is None else slice(self.bounds[code], self.bounds[code + 1])
-        old = self.timeline.select(rows)
-        if new is None or not len(new.time):
-            return old
-        recent = np.searchsorted(old.time, new.time[0])
-        logged = set(zip(old.item[recent:].tolist(), old.time[recent:].tolist(), strict=True))
-        pairs = zip(new.item.tolist(), new.time.tolist(), strict=True)
-        fresh = np.array([pair not in logged for pair in pairs]) if logged else slice(None)
+    def features_of(self, codes: np.ndarray) -> np.ndarray:
+        return self.user_features[codes] * (codes >= 0)[:, None]
 
-        # Labels: the log's sessions from 0 up, the caller's from −2 down, and −1 for none.
-        labels = np.full(len(new.time), -1) if new.session is None else -2 - new.session
-        time = np.append(old.time, new.time[fresh])
-        order = np.argsort(time, kind="stable")
-        time, label = time[order], np.append(old.session, labels[fresh])[order]
-        comparable = ((label[1:] >= 0) & (label[:-1] >= 0)) | ((label[1:] < -1) & (label[:-1] < -1))
-        opens = np.where(comparable, label[1:] != label[:-1], np.diff(time) > self.session_gap)
-        return Timeline(
-            user=np.zeros(len(time), np.int32),
-            item=np.append(old.item, new.item[fresh]).astype(np.int32)[order],
-            time=time,
-            session=np.append(0, opens.cumsum()).astype(np.int32),
-            feedback=np.append(old.feedback, new.feedback[fresh]).astype(np.float32)[order],
+    def of_users(self, codes: np.ndarray) -> Timeline:
+        """The pasts of some users, numbered by their place in `codes`. A code of −1 has none."""
+        starts = self.bounds[codes]
+        counts = (self.bounds[codes + 1] - starts) * (codes >= 0)
+        rows = np.arange(counts.sum()) + np.repeat(starts - counts.cumsum() + counts, counts)
+        user = np.arange(len(codes), dtype=np.int32).repeat(counts)
+        return replace(self.timeline.select(rows), user=user)
+
+    def joined(self, old: Timeline, new: Timeline) -> Joined:
+        """Both sets of events in order, and in sessions. An event that is in both counts once.
+
+        A negative session in `new` means that the caller did not say. Neighbours from one source
+        keep its sessions, and any others are split by the gap.
+        """
+        is_fresh = ~coinciding(old, new)
+        source = np.append(np.full(len(old), -1), np.flatnonzero(is_fresh))
+        user, item, time, label, feedback = (
+            np.append(getattr(old, name), getattr(new, name)[is_fresh])
+            for name in ("user", "item", "time", "session", "feedback")
         )
+        order = np.lexsort((time, user))
+        user, time, label, source = user[order], time[order], label[order], source[order]
+        comparable = (np.minimum(label[1:], label[:-1]) >= 0) & ~np.diff(source < 0)
+        opens = np.where(comparable, np.diff(label) != 0, np.diff(time) > self.session_gap)
+        session = np.append(0, (opens | (np.diff(user) != 0)).cumsum())[: len(user)]
+        passed_over = None
+        if new.passed_over is not None:
+            passed_over = np.append(old.feedback == 0, new.passed_over[is_fresh])[order]
+        narrow = user.astype("i4"), item.astype("i4")[order], time, session.astype("i4")
+        return Joined(Timeline(*narrow, feedback.astype("f4")[order], passed_over), source)
 
-    def next_visit(self, timeline: Timeline, start: np.ndarray, end: np.ndarray) -> Requests:
-        """Requests that open a new session, when the users are next to be expected."""
-        now = np.full(len(start), self.end + 1)
-        has_past = end > start
-        now[has_past] = np.maximum(timeline.time[end[has_past] - 1] + self.usual_gap, self.end + 1)
-        return Requests(start, end, end, now)
+    def requests(
+        self, timeline: Timeline, start: np.ndarray, stop: np.ndarray, now: np.ndarray | None = None
+    ) -> Requests:
+        """Requests at `now` by the users whose events are the rows from `start` to `stop`.
 
-    def request_at(self, past: Timeline, now: int) -> Requests:
-        """One user's request at `now`. It knows only of earlier events."""
-        end = opening = int(np.searchsorted(past.time, now))
-        if end and now - past.time[end - 1] <= self.session_gap:
-            opening = int(np.searchsorted(past.session, past.session[end - 1]))
-        return Requests(*np.array([[0], [opening], [end], [now]], np.int64))
+        A request knows only of earlier events, and continues their session if it comes within the
+        gap. With no time given, it opens a new session when the user is next to be expected.
+        """
+        if not len(timeline):
+            return Requests(
+                start, stop, stop, np.full(len(start), self.end + 1) if now is None else now
+            )
+        if now is None:
+            expected = np.where(stop > start, timeline.time[stop - 1] + self.usual_gap, self.end)
+            return Requests(start, stop, stop, np.maximum(expected, self.end + 1))
+        end = first_at_least(read_only(timeline.time), start, stop, now)
+        goes_on = (end > start) & (now - timeline.time[end - 1] <= self.session_gap)
+        opening = first_at_least(read_only(timeline.session), start, end, timeline.session[end - 1])
+        return Requests(start, np.where(goes_on, opening, end), end, now)
+
+
+def coinciding(old: Timeline, new: Timeline) -> np.ndarray:
+    """Which new events have the user, item and time of an old one."""
+    late = np.flatnonzero(old.time >= new.time.min(initial=np.iinfo(np.int64).max))
+    if not len(late):
+        return np.zeros(len(new), bool)
+    keys = [
+        pl.DataFrame({"user": each.user, "item": each.item, "time": each.time}).cast(pl.Int64)
+        for each in (old.select(late), new)
+    ]
+    found = keys[1].with_row_index().join(keys[0], ["user", "item", "time"], "semi")
+    return np.isin(np.arange(len(new)), found["index"])

@@ -1,7 +1,7 @@
 """Item vectors from who had which items, and when, and how they liked them.
 
 An item is described by the stretches of history that hold it. A truncated SVD of that table gives
-the vectors; an item that arrives later is placed from its stretches in the same way.
+the vectors.
 """
 
 import numpy as np
@@ -25,15 +25,6 @@ def item_embeddings(timeline: Timeline, n_items: int, dims: int) -> np.ndarray:
     # The square root of each direction's strength weighs broad tastes above narrow ones.
     vectors /= np.maximum(np.linalg.norm(vectors, axis=0), 1e-9) ** 0.5
     return _shrunk(vectors, timeline)
-
-
-def placed_vectors(timeline: Timeline, vectors: np.ndarray, is_new: np.ndarray) -> np.ndarray:
-    """`vectors`, with each new item put at the mean of the known items that it was had with."""
-    table = _table(timeline, len(vectors))
-    company = table @ np.where(is_new[:, None], 0, vectors)
-    company /= np.maximum(np.linalg.norm(company, axis=1, keepdims=True), 1e-9)
-    placed = table.T @ company
-    return np.where(is_new[:, None], _shrunk(placed, timeline), vectors).astype(np.float32)
 
 
 def _table(timeline: Timeline, n_items: int) -> sparse.csr_array:

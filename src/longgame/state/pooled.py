@@ -1,7 +1,7 @@
-"""The user's state at a request. Training and serving both get it from `StateEncoder`.
+"""Pooled embeddings and counts: the part of a user's state that needs no training.
 
-    slow   earlier sessions:  mean item, mean item by feedback, counts and gaps, user features
-    fast   this session:      latest items, mean item, mean item by feedback, counts, context
+    earlier sessions   mean item, mean item by feedback, counts and gaps
+    this session       latest items, mean item, mean item by feedback, counts
 
 Events that share a time know nothing of each other. Only the latest events are read, so a state
 costs the same however long the history is.
@@ -21,6 +21,9 @@ EARLIER_WINDOW = 192
 _LATEST_DECAY, _EARLIER_DECAY = 0.7, 0.97  # for each distinct time that has come since
 _SLOW_COUNTS, _FAST_COUNTS = 8, 5
 _OUTLIER = 6.0
+# The pooled embeddings, in order.
+EARLIER, EARLIER_LIKED, LATEST, SESSION, SESSION_LIKED = range(5)
+MEAN_GAP, EVENTS_BEFORE = 2, 5  # two of the counts
 
 
 class Requests(NamedTuple):
@@ -67,7 +70,7 @@ def first_at_least(
 
 
 @dataclass(frozen=True, eq=False)
-class StateEncoder:
+class PooledEncoder:
     """Its figures come from the training period."""
 
     item_dims: int
@@ -80,7 +83,7 @@ class StateEncoder:
     @classmethod
     def of(
         cls, training: Timeline, item_dims: int, user_dims: int, context_dims: int
-    ) -> "StateEncoder":
+    ) -> "PooledEncoder":
         known = training.feedback[np.isfinite(training.feedback)].astype(np.float64)
         has_feedback = bool(len(known) and known.std() > 0)
         feedback = np.array([known.mean(), known.std()] if has_feedback else [0, 1], np.float32)
@@ -112,28 +115,26 @@ class StateEncoder:
         return np.nan_to_num((feedback - centre) / unit).clip(-4, 4)
 
     def encode(
-        self,
-        timeline: Timeline,
-        requests: Requests,
-        vectors: np.ndarray,
-        user_features: np.ndarray,
-        context: np.ndarray,
-    ) -> np.ndarray:
-        """One state a request. An item with no row in `vectors` counts, but is not remembered."""
-        memory, counts = self._read(timeline, requests, vectors)
-        counts = ((counts - self.count_scale[0]) / self.count_scale[1]).clip(-_OUTLIER, _OUTLIER)
-        size = self.item_dims
-        slow = memory[:, : (1 + self.has_feedback) * size]
-        fast = memory[:, 2 * size : (4 + self.has_feedback) * size]
-        parts = (
-            slow,
+        self, timeline: Timeline, requests: Requests, vectors: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Five embeddings and the counts, for each request. An unknown item is only counted."""
+        pooled, counts = self._read(timeline, requests, vectors)
+        counts = (counts - self.count_scale[0]) / self.count_scale[1]
+        return pooled, counts.clip(-_OUTLIER, _OUTLIER)
+
+    def flat(
+        self, pooled: np.ndarray, counts: np.ndarray, user: np.ndarray, context: np.ndarray
+    ) -> list[np.ndarray]:
+        """The blocks of a state vector, slow and then fast, as `memories` describes it."""
+        slow, fast = pooled[:, : 1 + self.has_feedback], pooled[:, LATEST : 4 + self.has_feedback]
+        return [
+            *slow.transpose(1, 0, 2),
             counts[:, :_SLOW_COUNTS],
-            user_features,
-            fast,
+            user,
+            *fast.transpose(1, 0, 2),
             counts[:, _SLOW_COUNTS:],
             context,
-        )
-        return np.concatenate(parts, axis=1, dtype=np.float32)
+        ]
 
     def _read(
         self, timeline: Timeline, requests: Requests, vectors: np.ndarray
@@ -143,7 +144,7 @@ class StateEncoder:
         columns = timeline.item, timeline.time, timeline.session, timeline.feedback
         events = Events(*map(read_only, (*columns, self.feedback_scale)))
         _summarise(events, Requests(*map(read_only, requests)), read_only(vectors), memory, counts)
-        return memory.reshape(len(memory), 5 * vectors.shape[1]), counts
+        return memory, counts
 
 
 class Events(NamedTuple):
@@ -169,11 +170,19 @@ def _summarise(
     memories: np.ndarray,
     counts: np.ndarray,
 ) -> None:
+    last = (-1, -1, -1)
     for index in range(len(requests.now)):
         start, opening, end = requests.start[index], requests.opening[index], requests.end[index]
         if opening > start:
             resumed = requests.now[index] if opening == end else events.time[opening]
-            _earlier(events, start, opening, resumed, vectors, memories[index], counts[index])
+            if (start, opening, resumed) == last:  # a session's requests share its past
+                memories[index, :LATEST] = memories[index - 1, :LATEST]
+                counts[index, :_SLOW_COUNTS] = counts[index - 1, :_SLOW_COUNTS]
+            else:
+                _earlier(events, start, opening, resumed, vectors, memories[index], counts[index])
+            last = (np.int64(start), np.int64(opening), np.int64(resumed))
+        else:
+            last = (-1, -1, -1)
         if end > opening:
             _this_session(events, opening, end, vectors, memories[index], counts[index])
 

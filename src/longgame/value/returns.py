@@ -16,7 +16,7 @@ class Returns(NamedTuple):
     reward: np.ndarray
     discount: np.ndarray
     next_row: np.ndarray
-    settled: np.ndarray
+    uncensored: np.ndarray
     own_session: np.ndarray  # the part of `reward` that the event's own session pays
 
 
@@ -24,7 +24,7 @@ class ReturnTable:
     """Keeps one entry a session, and gives the returns of any events on demand.
 
     With `lookahead` n, a return sums the rewards of the event's own session and the n − 1 after
-    it, as far as they are settled. With 0 it is one request long, as in the paper. Feedback
+    it, as far as they are uncensored. With 0 it is one request long, as in the paper. Feedback
     rewards are paid at each event; the others at a session's last.
     """
 
@@ -50,7 +50,7 @@ class ReturnTable:
         self._discount = np.where(outcomes.left, 0.0, gamma)
         following = np.minimum(np.arange(len(first)) + 1, len(first) - 1)
         for _ in range(lookahead - 1):
-            goes_on = np.flatnonzero((self._discount > 0) & outcomes.settled[following])
+            goes_on = np.flatnonzero((self._discount > 0) & outcomes.uncensored[following])
             session = following[goes_on]
             self._later[goes_on] += self._discount[goes_on] * whole[session]
             self._discount[goes_on] *= across[session] * gamma * ~outcomes.left[session]
@@ -68,9 +68,9 @@ class ReturnTable:
             own = reward = np.where(inside, paid, reward)
             discount = np.where(inside, self._step, discount)
             next_row = np.where(inside, rows + 1, next_row)
-        settled = self._outcomes.settled[session]
+        uncensored = self._outcomes.uncensored[session]
         return Returns(
-            reward, discount, np.where(settled & (discount > 0), next_row, rows), settled, own
+            reward, discount, np.where(uncensored & (discount > 0), next_row, rows), uncensored, own
         )
 
     def _to_session_end(self, rows: np.ndarray, session: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -87,5 +87,5 @@ def _rest_of_session(timeline: Timeline, step: float) -> np.ndarray:
 
     feedback = np.nan_to_num(timeline.feedback).astype(np.float64)
     onward = np.append(lfilter([1], [1, -step], feedback[::-1])[::-1], 0)
-    after = np.repeat(timeline.sessions.last + 1, timeline.sessions.length)
+    after = np.repeat(timeline.sessions.last + 1, timeline.sessions.rows)
     return (onward[:-1] - step ** (after - np.arange(len(after))) * onward[after]).astype("f4")

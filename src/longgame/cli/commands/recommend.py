@@ -47,7 +47,7 @@ def command(
     from longgame.data.side_tables import read_side_table
     from longgame.io.tables import read_table
     from longgame.io.write import check_table_path, write_table
-    from longgame.model.learn import titles_of
+    from longgame.model.fitting.findings import titles_of
     from longgame.model.model import Model
     from longgame.model.saving import read_model
 
@@ -67,7 +67,7 @@ def command(
 
     def listed(flags: list[str] | None) -> list[str] | None:
         """Split at commas, unless the whole is an item's id."""
-        known = fitted.ranker.catalogue.positions
+        known = fitted.scorer.catalogue.positions
         parts = ([flag] if flag in known else flag.split(",") for flag in flags or ())
         return None if flags is None else [item.strip() for part in parts for item in part if item]
 

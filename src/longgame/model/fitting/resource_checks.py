@@ -4,8 +4,8 @@ from pathlib import Path
 
 from longgame.core.resource_checks import require_disk, require_memory
 from longgame.data.event_log import EventLog
+from longgame.model.fitting.training_data import POOL_ROWS
 from longgame.model.settings import LogSettings
-from longgame.model.training_data import POOL_ROWS
 
 _MEMORY_AN_EVENT, _MEMORY_AN_ITEM_DIMENSION = 90, 30
 _MEMORY_A_POOL_DIMENSION = 100  # five memories, in a state and a next state, in several copies

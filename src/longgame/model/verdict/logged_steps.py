@@ -6,14 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.special import softmax
 
 from longgame.data.timeline import Timeline
 from longgame.evaluation.steps import Steps, accumulate
-from longgame.model.logged_period import LoggedPeriod
-from longgame.ranking.ranker import PAGE, Ranker
-from longgame.ranking.scoring import best_columns
-from longgame.state.feature_context import StateBatch
-from longgame.state.pooled import StateEncoder
+from longgame.model.verdict.logged_period import LoggedPeriod
+from longgame.ranking.candidates import PAGE, Query, Scorer
+from longgame.ranking.pipeline import batches, rank
+from longgame.ranking.scoring import best_columns, histories, shift_seen
+from longgame.state.encoder import StateBatch
+from longgame.state.feature_context import some_users
 from longgame.value.rewards import HOUR, Outcomes, RewardRule
 
 # The columns of `Steps.outcomes`. From RETURNED on, they mark a return within `curve_hours`.
@@ -25,31 +27,31 @@ _MOST_EVENTS, _MOST_SCORES = 200_000, 1_000_000_000
 _CURVE_POINTS = 7
 _RAKING_PRIOR = 5.0
 
-# Given timeline rows and their situations: the chance of each catalogue item, and the first page.
+# Given timeline rows and their states: the probability of each catalogue item, and the first page.
 Chooser = Callable[[np.ndarray, StateBatch], tuple[sparse.csr_array | np.ndarray, np.ndarray]]
 
 
-def list_chooser(ranker: Ranker, shown: int) -> Chooser:
+def list_chooser(scorer: Scorer, shown: int) -> Chooser:
     """Shows one of the first `shown` places of the served list, each as often."""
 
-    def choose(_: np.ndarray, situations: StateBatch) -> tuple[sparse.csr_array, np.ndarray]:
-        items = ranker.rank(situations, max(shown, PAGE)).items
+    def choose(_: np.ndarray, batch: StateBatch) -> tuple[sparse.csr_array, np.ndarray]:
+        items = rank(scorer, batch, Query(max(shown, PAGE))).items
         row, place = np.nonzero(items[:, :shown] >= 0)
-        chance = (1 / np.bincount(row)[row]).astype(np.float32)
-        shape = len(items), len(ranker.catalogue)
-        return sparse.csr_array((chance, (row, items[row, place])), shape), items[:, :PAGE]
+        probability = (1 / np.bincount(row)[row]).astype(np.float32)
+        shape = len(items), len(scorer.catalogue)
+        return sparse.csr_array((probability, (row, items[row, place])), shape), items[:, :PAGE]
 
     return choose
 
 
-class Choices(NamedTuple):
+class Decisions(NamedTuple):
     """For each event: what the policy and the reconstructed behaviour would have done."""
 
     state: np.ndarray  # features
     taken: np.ndarray  # those of the logged item
     chosen: np.ndarray  # those that the policy expects
-    chance: np.ndarray  # the policy's, of the logged item
-    logged_chance: np.ndarray
+    probability: np.ndarray  # the policy's, of the logged item
+    propensity: np.ndarray
     hit: np.ndarray
     logged_hit: np.ndarray
     distance: np.ndarray  # total variation between the two
@@ -57,8 +59,8 @@ class Choices(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class LoggedSteps:
-    steps: Steps | None  # None if no session is settled
-    choices: Choices
+    steps: Steps | None  # None if no session is uncensored
+    decisions: Decisions
     item: np.ndarray
     policy_share: np.ndarray  # of each catalogue item, over the decisions
     logged_share: np.ndarray
@@ -68,24 +70,29 @@ class LoggedSteps:
 
 def logged_steps(
     period: LoggedPeriod,
-    ranker: Ranker,
+    scorer: Scorer,
     chooser: Chooser,
     rule: RewardRule,
     outcomes: Outcomes,
     gamma: float,
+    effort: float = 1.0,
 ) -> LoggedSteps:
-    timeline, n_items = period.scene.timeline, len(ranker.catalogue)
-    rows, sampled_share = _affordable(period, n_items)
+    """`effort` scales how much of a large log is used."""
+    timeline, n_items = period.log.timeline, len(scorer.catalogue)
+    judged = np.flatnonzero(period.is_judged)
+    most = round(effort * np.clip(_MOST_SCORES // n_items, 5_000, _MOST_EVENTS))
+    rows = judged[some_users(timeline.user[judged], most)]
+    sampled_share = len(rows) / len(judged)
     item, is_decision = timeline.item[rows], period.is_decision[rows]
-    choices, offered, expected = _choices(period, ranker, chooser, rows)
+    decisions, offered, expected = _decisions(period, scorer, chooser, rows)
     observed = np.bincount(item[is_decision & (item < n_items)], minlength=n_items)
     if period.propensity is None:
         # Raked to this period's own counts, since the behaviour was learnt on an earlier one.
         raking = np.append((observed + _RAKING_PRIOR) / (expected + _RAKING_PRIOR), 1)
-        propensity = choices.logged_chance * raking[np.minimum(item, n_items)]
+        propensity = decisions.propensity * raking[np.minimum(item, n_items)]
     else:
         propensity = period.propensity[rows]
-    ratio = np.where(is_decision, choices.chance / np.maximum(propensity, 1e-30), 1)
+    ratio = np.where(is_decision, decisions.probability / np.maximum(propensity, 1e-30), 1)
 
     session = timeline.session_of(rows)
     is_last = rows == timeline.sessions.last[session]
@@ -93,13 +100,13 @@ def logged_steps(
     hours = rule.churn_horizon / HOUR * np.geomspace(1 / 64, 1, _CURVE_POINTS)
     table = _outcomes(timeline, rows, session, is_last, rule, outcomes, hours)
     state = np.hstack(
-        [choices.state, _tenure(timeline, session), _exposure(timeline, rows, ranker)]
+        [decisions.state, _tenure(timeline, session), _exposure(timeline, rows, scorer)]
     )
-    taken = np.hstack([state, choices.taken])
-    chosen = np.where(is_decision[:, None], np.hstack([state, choices.chosen]), taken)
+    taken = np.hstack([state, decisions.taken])
+    chosen = np.where(is_decision[:, None], np.hstack([state, decisions.chosen]), taken)
     same_user = np.diff(timeline.user[rows], append=-1) == 0
 
-    kept = np.flatnonzero(outcomes.settled[session] & (same_user | (discount == 0)))
+    kept = np.flatnonzero(outcomes.uncensored[session] & (same_user | (discount == 0)))
     following = np.minimum(kept + 1, len(rows) - 1)
     steps = Steps(
         user=np.unique(timeline.user[rows[kept]], return_inverse=True)[1],
@@ -115,94 +122,79 @@ def logged_steps(
         next_taken=taken[following],
         next_chosen=chosen[following],
     )
-    decisions = max(is_decision.sum(), 1)
-    shares = offered / decisions, observed / decisions
-    return LoggedSteps(steps if len(kept) else None, choices, item, *shares, hours, sampled_share)
+    count = max(is_decision.sum(), 1)
+    shares = offered / count, observed / count
+    return LoggedSteps(steps if len(kept) else None, decisions, item, *shares, hours, sampled_share)
 
 
-def _affordable(period: LoggedPeriod, n_items: int) -> tuple[np.ndarray, float]:
-    """The judged rows; of a large log, those of a random share of its users."""
-    rows = np.flatnonzero(period.is_judged)
-    most = int(np.clip(_MOST_SCORES // n_items, 5_000, _MOST_EVENTS))
-    if len(rows) <= most:
-        return rows, 1.0
-    user = period.scene.timeline.user[rows]
-    place = np.arange(len(rows)) - np.searchsorted(user, user)
-    rows, user = rows[place < most // 20], user[place < most // 20]  # no one user takes it all
-    order = np.random.default_rng(0).permutation(len(period.user_ids))
-    is_drawn = np.zeros(len(order), bool)
-    is_drawn[order[np.bincount(user, minlength=len(order))[order].cumsum() <= most]] = True
-    return rows[is_drawn[user]], float(is_drawn[user].sum() / len(place))
-
-
-def _choices(
-    period: LoggedPeriod, ranker: Ranker, chooser: Chooser, rows: np.ndarray
-) -> tuple[Choices, np.ndarray, np.ndarray]:
-    """Also each item's total chance over the decisions, under the policy and the behaviour."""
-    catalogue, encoder = ranker.catalogue, period.scene.encoders.state
+def _decisions(
+    period: LoggedPeriod, scorer: Scorer, chooser: Chooser, rows: np.ndarray
+) -> tuple[Decisions, np.ndarray, np.ndarray]:
+    """Also each item's total probability over the decisions, under the policy and the behaviour."""
+    catalogue = scorer.catalogue
     n_items = len(catalogue)
     described = np.column_stack([catalogue.vectors, catalogue.popularity[:, -1], np.ones(n_items)])
     described = described.astype(np.float32)
-    seen = ranker.repeats.served(keep_all=False) - ranker.repeats.logged()
+    allowed, in_session = scorer.repeats
+    barred = np.float32([0, 0 if allowed else -np.inf, 0 if allowed and in_session else -np.inf])
     offered, expected, parts, done = np.zeros(n_items), np.zeros(n_items), [], 0
-    for situations in ranker.batches(period.scene.before(rows, catalogue.vectors)):
-        own = rows[done : done + len(situations.states)]
+    for batch, _ in batches(scorer, period.log.before(rows, catalogue.vectors), Query()):
+        own = rows[done : done + batch.size]
         done += len(own)
-        item = period.scene.timeline.item[own]
+        item = period.log.timeline.item[own]
         is_known, cell = item < n_items, (np.arange(len(own)), np.minimum(item, n_items - 1))
-        (chances, page), logged = chooser(own, situations), ranker.logged_chances(situations)
+        (probabilities, page), logged = (
+            chooser(own, batch),
+            softmax(scorer.behaviour(batch), axis=1),
+        )
         is_decision = period.is_decision[own].astype(np.float32)
-        offered, expected = offered + is_decision @ chances, expected + is_decision @ logged
-        if sparse.issparse(chances):
-            cells = sparse.coo_array(chances)
+        offered, expected = offered + is_decision @ probabilities, expected + is_decision @ logged
+        if sparse.issparse(probabilities):
+            cells = sparse.coo_array(probabilities)
             shared = np.bincount(cells.row, np.minimum(cells.data, logged[cells.coords]), len(own))
         else:
-            shared = np.minimum(chances, logged).sum(axis=1)
-        logged_chance = logged[cell] * is_known
-        ranker.shift_seen(logged, situations, np.where(seen < -100, -np.inf, 0).astype("f4"))
+            shared = np.minimum(probabilities, logged).sum(axis=1)
+        propensity = logged[cell] * is_known
+        shift_seen(logged, *histories(batch), barred)
         parts.append(
-            Choices(
-                state=_state_features(encoder, situations.states),
-                taken=_item_features(
-                    encoder, situations.states, described[cell[1]] * is_known[:, None]
-                ),
-                chosen=_item_features(encoder, situations.states, chances @ described),
-                chance=chances[cell] * is_known,
-                logged_chance=logged_chance,
+            Decisions(
+                state=_state_features(batch),
+                taken=_item_features(batch, described[cell[1]] * is_known[:, None]),
+                chosen=_item_features(batch, probabilities @ described),
+                probability=probabilities[cell] * is_known,
+                propensity=propensity,
                 hit=(page == item[:, None]).any(axis=1),
                 logged_hit=(best_columns(logged, min(PAGE, n_items)) == item[:, None]).any(axis=1),
                 distance=1 - shared,
             )
         )
-    return Choices(*map(np.concatenate, zip(*parts, strict=True))), offered, expected
+    return Decisions(*map(np.concatenate, zip(*parts, strict=True))), offered, expected
 
 
-def _state_features(encoder: StateEncoder, states: np.ndarray) -> np.ndarray:
-    """A constant, and the state without its taste memories, which say little of its value."""
-    is_kept = np.ones(encoder.size, bool)
-    for start in encoder.memories:
-        is_kept[start : start + encoder.item_dims - 1] = False
-    return np.hstack([np.ones((len(states), 1), np.float32), states[:, is_kept]])
+def _state_features(batch: StateBatch) -> np.ndarray:
+    """A constant, and the state without its embeddings, which say little of its value."""
+    parts = batch.pooled[..., -1], batch.counts, batch.user, batch.context
+    return np.hstack([np.ones((batch.size, 1)), *parts], dtype="f4")
 
 
-def _item_features(encoder: StateEncoder, states: np.ndarray, described: np.ndarray) -> np.ndarray:
+def _item_features(batch: StateBatch, described: np.ndarray) -> np.ndarray:
     """Linear in the item's description, so a policy's expectation needs only its mean item."""
-    size = encoder.item_dims - 1
-    likeness = [(states[:, at : at + size] * described[:, :size]).sum(1) for at in encoder.memories]
-    return np.column_stack([described, *likeness]).astype(np.float32)
+    pooled = batch.pooled[..., :-1]
+    likeness = (pooled * described[:, None, : pooled.shape[2]]).sum(axis=2)
+    return np.hstack([described, likeness], dtype="f4")
 
 
 def _tenure(timeline: Timeline, session: np.ndarray) -> np.ndarray:
-    """Marks for a user's first sessions, since the chance of leaving is far from linear in them."""
+    """Marks for a user's first sessions, since leaving is far from linear in them."""
     owner = timeline.user[timeline.sessions.first]
     number = session - np.searchsorted(owner, owner[session])
     return (number[:, None] == np.arange(1, _TENURES)).astype(np.float32)
 
 
-def _exposure(timeline: Timeline, rows: np.ndarray, ranker: Ranker) -> np.ndarray:
+def _exposure(timeline: Timeline, rows: np.ndarray, scorer: Scorer) -> np.ndarray:
     """Fading sums of the effects of a user's earlier items, which is how a late harm travels."""
     own = np.flatnonzero(np.isin(timeline.user, timeline.user[rows], kind="table"))
-    effects = np.append(ranker.catalogue.vectors[:, -1], 0).astype(np.float64)
+    effects = np.append(scorer.catalogue.vectors[:, -1], 0).astype(np.float64)
     effect = effects[np.minimum(timeline.item[own], len(effects) - 1)][:, None]
     same_user, same_session = (
         np.diff(x[own], prepend=-1) == 0 for x in (timeline.user, timeline.session)
@@ -227,7 +219,7 @@ def _outcomes(
     columns = [
         np.nan_to_num(feedback) if rule.name == "feedback" else outcomes.reward[session] * is_last,
         is_last,
-        np.ones(len(rows)),
+        np.ones(len(rows)) if timeline.passed_over is None else ~timeline.passed_over[rows],
         np.log(gap.clip(HOUR / 60, max(rule.churn_horizon, HOUR / 60)) / HOUR) * is_last,
         np.nan_to_num(feedback),
         np.isfinite(feedback),

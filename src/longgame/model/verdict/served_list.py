@@ -1,4 +1,4 @@
-"""The verdict on a recommender, from a period of a log."""
+"""The verdict on the very list that is served, where a period of a log overlaps it enough."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,16 +10,16 @@ import polars as pl
 from longgame.evaluation.transitions import item_chances
 from longgame.evaluation.verdict import Evaluation, Judgement, cannot_tell, judge
 from longgame.model.fitted import Fitted
-from longgame.model.guardrails import guardrails, item_shifts, return_curve
-from longgame.model.logged_period import LoggedPeriod
-from longgame.model.logged_steps import Chooser, list_chooser, logged_steps
-from longgame.ranking.ranker import PAGE
+from longgame.model.verdict.guardrails import guardrails, item_shifts, return_curve
+from longgame.model.verdict.logged_period import LoggedPeriod
+from longgame.model.verdict.logged_steps import Chooser, list_chooser, logged_steps
+from longgame.ranking.candidates import PAGE
 from longgame.ranking.scoring import best_columns
-from longgame.state.feature_context import StateBatch
+from longgame.state.encoder import StateBatch
 from longgame.value.rewards import HOUR, RewardFunction
 
 OwnPolicy = Callable[[pl.DataFrame, list[str]], Any]
-_USUAL_GAMMA = 0.9
+USUAL_GAMMA = 0.9
 _ESTIMATED = (
     "The log has no propensities, so they are estimated. A log of ratings or purchases records "
     "what people chose, not what they were shown, which makes such estimates weaker still."
@@ -42,16 +42,17 @@ def judge_period(
     policy: OwnPolicy | None = None,
     reward_function: RewardFunction | None = None,
     gamma: float | None = None,
+    effort: float = 1.0,
 ) -> Findings:
     """A myopic model is judged on the long term like any other."""
-    ranker, rule = fitted.ranker, fitted.rule
-    shown = shown or ranker.departure or PAGE
-    chooser = list_chooser(ranker, shown) if policy is None else _own(policy, period, fitted)
-    outcomes = rule.outcomes(period.scene.timeline, period.end, reward_function)
-    gamma = gamma or fitted.settings["gamma"] or _USUAL_GAMMA
-    logged = logged_steps(period, ranker, chooser, rule, outcomes, gamma)
+    scorer, rule = fitted.scorer, fitted.rule
+    shown = shown or scorer.departure or PAGE
+    chooser = list_chooser(scorer, shown) if policy is None else _own(policy, period, fitted)
+    outcomes = rule.outcomes(period.log.timeline, period.end, reward_function, period.log.metrics)
+    gamma = gamma or fitted.settings["gamma"] or USUAL_GAMMA
+    logged = logged_steps(period, scorer, chooser, rule, outcomes, gamma, effort)
 
-    unknown = float((logged.item >= len(ranker.catalogue)).mean())
+    unknown = float((logged.item >= len(scorer.catalogue)).mean())
     days = rule.churn_horizon / (24 * HOUR)
     if unknown > 0.5:
         detail = f"{unknown:.0%} of the events are on items that the model does not know"
@@ -70,7 +71,7 @@ def judge_period(
     notes = [*period.notes, *evaluation.notes]
     if policy is None:
         places = "the first place" if shown == 1 else f"one of the first {shown} places"
-        notes.insert(0, f"The policy is judged as if each request showed {places} of its list.")
+        notes.insert(0, f"The served list is judged as if each request showed {places} of it.")
     if period.propensity is None:
         notes.append(_ESTIMATED)
     if logged.sampled_share < 1:
@@ -86,13 +87,13 @@ def judge_period(
 
 
 def _own(policy: OwnPolicy, period: LoggedPeriod, fitted: Fitted) -> Chooser:
-    items, timeline = fitted.ranker.catalogue.ids.to_list(), period.scene.timeline
+    items, timeline = fitted.scorer.catalogue.ids.to_list(), period.log.timeline
 
     def choose(rows: np.ndarray, _: StateBatch) -> tuple[np.ndarray, np.ndarray]:
         time = pl.Series(timeline.time[rows]).cast(pl.Datetime("us", "UTC"))
         requests = pl.DataFrame({"user": period.user_ids.gather(timeline.user[rows]), "time": time})
-        if period.scene.context is not None:
-            context = period.scene.context[rows].drop("user", "time", strict=False)
+        if period.events.context is not None:
+            context = period.events.context[period.source[rows]].drop("user", "time", strict=False)
             requests = requests.hstack(context)
         chances = item_chances(policy(requests, items), len(rows), len(items))
         return chances, best_columns(chances, min(PAGE, len(items)))

@@ -9,7 +9,7 @@ import numpy as np
 from longgame.evaluation.intervals import interval
 from longgame.evaluation.steps import Comparison, Steps
 from longgame.model.fitted import Fitted
-from longgame.model.logged_steps import (
+from longgame.model.verdict.logged_steps import (
     EVENTS,
     FEEDBACK,
     LOG_GAP,
@@ -24,7 +24,7 @@ _ITEMS_LISTED = 10
 
 def guardrails(logged: LoggedSteps, values: Comparison | None) -> dict[str, Any]:
     """Each has the log's figure and the policy's, which is None where it cannot be estimated."""
-    choices, steps = logged.choices, logged.steps
+    decisions, steps = logged.decisions, logged.steps
     figures: dict[str, Any] = {}
     if steps is not None and steps.outcomes[:, SESSIONS].any():
         figures["return_hours"] = _rate(steps, values, LOG_GAP, SESSIONS, _exp)
@@ -35,11 +35,11 @@ def guardrails(logged: LoggedSteps, values: Comparison | None) -> dict[str, Any]
                 steps, values, FEEDBACK, RATED, lambda x: min(max(x, lowest), highest)
             )
     return figures | {
-        "hit_rate": _pair(choices.logged_hit.mean(), choices.hit.mean()),
+        "hit_rate": _pair(decisions.logged_hit.mean(), decisions.hit.mean()),
         "catalogue_coverage": _pair(
             (logged.logged_share > 0).mean(), (logged.policy_share > 0).mean()
         ),
-        "distance_from_logged": float(choices.distance.mean()),
+        "distance_from_logged": float(decisions.distance.mean()),
     }
 
 
@@ -55,7 +55,7 @@ def return_curve(logged: LoggedSteps, values: Comparison | None) -> list[dict[st
 
 def item_shifts(logged: LoggedSteps, fitted: Fitted) -> dict[str, list[dict[str, Any]]]:
     change = logged.policy_share - logged.logged_share
-    order, catalogue = np.argsort(change, kind="stable"), fitted.ranker.catalogue
+    order, catalogue = np.argsort(change, kind="stable"), fitted.scorer.catalogue
 
     def listed(positions: np.ndarray) -> list[dict[str, Any]]:
         return [

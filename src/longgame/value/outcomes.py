@@ -1,0 +1,196 @@
+"""What followed each event, split by kind and by how soon it came.
+
+Each kind (return time, length, feedback, a metric) is summed over a few ranges of later sessions.
+Every such sum gets its own regression, so that the noise of one cannot hide an effect on another.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from longgame.data.timeline import Timeline
+from longgame.value.rewards import CAP, HOUR, RewardFunction, RewardRule
+
+AT_ONCE = -1  # as a lag: the event's own feedback or metric
+_MONTH = 30 * 24 * HOUR
+_LARGEST_SHARE = 0.995  # a feedback or metric counts up to this quantile
+_PER_SESSION = "return", "length", "custom"
+
+
+class Outcome(NamedTuple):
+    """The sum of `kind` over the sessions from `first` to `last` after the event's own, 0."""
+
+    kind: str
+    first: int
+    last: int
+
+
+class Observed(NamedTuple):
+    """One row an event and one column an outcome. `known` is the share that is in by now."""
+
+    sums: np.ndarray
+    known: np.ndarray
+
+
+@dataclass(frozen=True)
+class OutcomeRule:
+    """`usual` is a session's mean of each kind, and `limits` the range in which an event counts."""
+
+    reward: RewardRule
+    sessions: int  # how many are followed
+    line: tuple[float, float]  # the return reward's best fit by the log of the gap
+    usual: Mapping[str, float]
+    limits: Mapping[str, tuple[float, float]]
+    mean_gap: float
+    staying: float  # the probability of another session
+
+    @classmethod
+    def of(
+        cls,
+        reward: RewardRule,
+        timeline: Timeline,
+        end: int,
+        sessions: int,
+        function: RewardFunction | None,
+        metrics: Mapping[str, np.ndarray],
+    ) -> "OutcomeRule":
+        paid = {"feedback": timeline.feedback, **metrics}
+        limits = {name: _limits(each) for name, each in paid.items() if np.isfinite(each).any()}
+        is_in = reward.outcomes(timeline, end, function, metrics).uncensored
+        gap = timeline.sessions.gap[is_in]
+        came_back = gap <= reward.churn_horizon
+        mean_gap = float(gap[came_back].mean()) if came_back.any() else reward.usual_gap
+        rule = cls(reward, sessions, (0.0, 0.0), {}, limits, mean_gap, float(came_back.mean()))
+        # A ratio of gaps has a long tail. Its line in the log gap has the same slope and less noise.
+        soon, returns = rule._log_speed(gap), reward.parts(timeline, function)["return"][is_in]
+        slope = np.cov(soon, returns, bias=True)[0, 1] / max(soon.var(), 1e-9)
+        rule = replace(rule, line=(float(returns.mean() - slope * soon.mean()), float(slope)))
+        parts = rule.by_session(timeline, function, metrics)
+        return replace(
+            rule, usual={name: float(each[is_in].mean()) for name, each in parts.items()}
+        )
+
+    @cached_property
+    def outcomes(self) -> list[Outcome]:
+        edges = sorted({min(edge, self.sessions) for edge in (0, 1, 3, self.sessions)})
+        ranges = [(first, stop - 1) for first, stop in pairwise(edges)]
+        return [
+            Outcome(kind, *lags)
+            for kind in self.usual
+            for lags in ([] if kind in _PER_SESSION else [(AT_ONCE, AT_ONCE)]) + ranges
+        ]
+
+    def weights(self, kinds: Mapping[str, float], gamma: float) -> np.ndarray:
+        """What each outcome counts for in a discounted sum of the weighted `kinds`."""
+        return np.array([kinds.get(o.kind, 0) * (gamma ** _lags(o)).mean() for o in self.outcomes])
+
+    @property
+    def visits_a_month(self) -> float:
+        return _MONTH / self.mean_gap
+
+    def in_a_month(self, kind: str) -> np.ndarray:
+        """Weights that give 30 days' worth of one kind: visits, events, or its own units."""
+        visits = self.visits_a_month
+        unit = {
+            # A gap that is 1% shorter gives a hundredth of a visit, if the user is still there.
+            "return": self.staying ** (visits / 2) / (self.line[1] or 1),
+            "length": 0.8 * self.reward.usual_length,
+        }.get(kind, 1)
+        reach = visits + (kind != "return")
+        return np.array(
+            [unit * (o.kind == kind) * (reach - _lags(o)).clip(0, 1).mean() for o in self.outcomes]
+        )
+
+    def usual_reward(self, kinds: Mapping[str, float]) -> float:
+        return sum(weight * self.usual.get(kind, 0) for kind, weight in kinds.items())
+
+    def by_event(
+        self, timeline: Timeline, metrics: Mapping[str, np.ndarray]
+    ) -> dict[str, np.ndarray]:
+        """The feedback and each metric, with no one event counting for much."""
+        paid, none = {"feedback": timeline.feedback, **metrics}, np.zeros(len(timeline))
+        return {
+            name: np.nan_to_num(paid.get(name, none).astype("f8")).clip(*limits)
+            for name, limits in self.limits.items()
+        }
+
+    def by_session(
+        self, timeline: Timeline, function: RewardFunction | None, metrics: Mapping[str, np.ndarray]
+    ) -> dict[str, np.ndarray]:
+        sessions, exact = timeline.sessions, self.reward.parts(timeline, function)
+        parts = {kind: exact[kind] for kind in _PER_SESSION if kind in exact}
+        if not self.reward.paper:
+            parts["return"] = self.line[0] + self.line[1] * self._log_speed(sessions.gap)
+        paid = self.by_event(timeline, metrics)
+        return parts | {name: np.add.reduceat(each, sessions.first) for name, each in paid.items()}
+
+    def observe(
+        self,
+        timeline: Timeline,
+        rows: np.ndarray,
+        parts: Mapping[str, np.ndarray],
+        uncensored: np.ndarray,
+        metrics: Mapping[str, np.ndarray],
+    ) -> Observed:
+        """What followed the events at `rows`. `parts` are those of `by_session`."""
+        session, paid = timeline.session_of(rows), self.by_event(timeline, metrics)
+        ahead, counts, is_known = self._following(timeline, uncensored)
+        tie, after = (each[rows] for each in timeline.ties)
+        first, stop = timeline.sessions.first[session], timeline.sessions.last[session] + 1
+        sums, known = [], []
+        for outcome in self.outcomes:
+            lags = _lags(outcome)
+            total = (parts[outcome.kind][ahead[lags]] * counts[lags]).sum(axis=0)[session]
+            share = is_known[lags].mean(axis=0)[session]
+            if outcome.kind in paid and outcome.first <= 0:
+                so_far = np.append(0, paid[outcome.kind].cumsum())
+                if outcome.first == 0:
+                    total = (so_far[stop] - so_far[after]) * share
+                elif timeline.passed_over is None:
+                    total, share = paid[outcome.kind][rows], np.ones(len(rows))
+                else:  # the items of a list compete, so each answers for the whole of it
+                    total, share = so_far[after] - so_far[tie], np.ones(len(rows))
+            elif outcome == ("length", 0, 0):
+                before = _taken_before(timeline, tie) - _taken_before(timeline, first)
+                total -= np.minimum(before / (0.8 * self.reward.usual_length), CAP) * share
+            sums.append(total)
+            known.append(share)
+        return Observed(*(np.column_stack(each).astype("f4") for each in (sums, known)))
+
+    def _following(self, timeline: Timeline, uncensored: np.ndarray) -> tuple[np.ndarray, ...]:
+        """By lag and session: the session then, whether it counts, and whether that is known."""
+        gap = timeline.sessions.gap
+        ahead = np.minimum(np.arange(self.sessions)[:, None] + np.arange(len(gap)), len(gap) - 1)
+        counts, is_known = np.zeros((2, *ahead.shape), bool)
+        is_there, has_left = np.ones(len(gap), bool), np.zeros(len(gap), bool)
+        for lag, session in enumerate(ahead):
+            counts[lag] = is_there & uncensored[session]
+            is_known[lag] = counts[lag] | has_left
+            leaves = gap[session] > self.reward.churn_horizon
+            has_left, is_there = has_left | (counts[lag] & leaves), counts[lag] & ~leaves
+        return ahead, counts, is_known
+
+    def _log_speed(self, gap: np.ndarray) -> np.ndarray:
+        usual, horizon = self.reward.usual_gap, self.reward.churn_horizon
+        return np.log(usual / np.maximum(np.minimum(gap, horizon), usual / (2 * CAP)))
+
+
+def _lags(outcome: Outcome) -> np.ndarray:
+    return np.arange(outcome.first, outcome.last + 1).clip(0)
+
+
+def _limits(values: np.ndarray) -> tuple[float, float]:
+    """Taken among the values other than 0, since a rare purchase is no outlier."""
+    some = np.append(values[np.isfinite(values) & (values != 0)], 0)
+    low = np.quantile(some, 1 - _LARGEST_SHARE, method="lower")
+    return min(float(low), 0), max(float(np.quantile(some, _LARGEST_SHARE, method="higher")), 0)
+
+
+def _taken_before(timeline: Timeline, rows: np.ndarray) -> np.ndarray:
+    if timeline.passed_over is None:
+        return rows
+    return np.append(0, np.cumsum(~timeline.passed_over))[rows]
