@@ -38,12 +38,10 @@ def open_live(small_model):
 
 @pytest.fixture(scope="session")
 def other_model(small_model):
-    """A different model that costs no fit: the items' effects and popularity are reversed."""
+    """A different model that costs no fit: its values are reversed, and weigh heavily."""
     from dataclasses import replace
 
-    ranker = small_model._fitted.ranker
-    old = ranker.catalogue
-    catalogue = replace(old, effect=-old.effect, popularity=old.popularity[::-1].copy())
-    return type(small_model)(
-        replace(small_model._fitted, ranker=replace(ranker, catalogue=catalogue))
-    )
+    scorer = small_model._fitted.scorer
+    value = replace(scorer.value, weights=-scorer.value.weights)
+    scorer = replace(scorer, value=value, strength=scorer.strength + 10)
+    return type(small_model)(replace(small_model._fitted, scorer=scorer))

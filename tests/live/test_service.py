@@ -43,7 +43,10 @@ def test_a_visit_over_http_reaches_the_store(http, store):
         assert reward.json()["stored"] == stored
     log, user = dump(store).events, odd.strip()
     assert log["time"].dt.epoch("ms").to_list() == [1_900_000_000_500] * 3
-    assert log.drop("time").rows() == [(user, item, 3.5, 1.0), *[(user, item, None, None)] * 2]
+    assert log.drop("time").rows() == [
+        (user, item, 3.5, answer["items"][1]["probability"]),
+        *[(user, item, None, None)] * 2,
+    ]
 
     text = http.get("/metrics").text
     samples = [s for family in text_string_to_metric_families(text) for s in family.samples]

@@ -1,106 +1,112 @@
 """The model's catalogue, with the items that have been added, retired or merely met since."""
 
 import json
-import zlib
+import math
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from longgame.core.errors import InputError
+from longgame.live.draws import noise_names
 from longgame.model.fitted import Fitted
-from longgame.ranking.catalogue import Catalogue
 from longgame.state.features import FeatureEncoder
 
-MOST_NEW_ITEMS = 200_000  # added; as many again may be met in events, and as candidates
-_STRANGERS_KEPT = 20_000
-_RARE_BELOW = 20  # events in the log
+MOST_NEW_ITEMS = 200_000
 
 
 class LiveCatalogue:
     """An item met only in an event is learnt about, but not offered.
 
-    A stranger, which has only ever been a candidate, borrows a row that is later lent again.
+    One that has only ever been a candidate has no place here, and is scored as any unknown item.
     """
 
     def __init__(self, fitted: Fitted) -> None:
-        self.fitted = fitted
-        self.modelled = count = len(fitted.ranker.catalogue)
-        self.ids: list[str] = fitted.ranker.catalogue.ids.to_list()
-        self.positions = dict(fitted.ranker.catalogue.positions)
-        self.names = _noise_names(self.ids)
+        self.fitted = self._original = fitted
+        catalogue = fitted.scorer.catalogue
+        self.modelled = count = len(catalogue)
+        self.names = noise_names(catalogue.names)
         self.logged = np.bincount(fitted.histories.timeline.item, minlength=count)
         self.retired, self.offered = np.zeros(count, bool), np.ones(count, bool)
         self.added: set[str] = set()  # new to the model, and added or retired by name
-        self.strangers: dict[str, int] = {}
-        self._lent: list[int] = []
+        self.strangers: set[str] = set()  # the latest unknown candidates, which may be retired
+        self._new: list[str] = []
+        self._described, self._vectors, self._attributes = self._describe([])
 
     def __len__(self) -> int:
-        return len(self.ids)
+        return len(self.names)
 
     @property
-    def is_unfamiliar(self) -> np.ndarray:
-        return self.logged < _RARE_BELOW
+    def positions(self) -> Mapping[str, int]:
+        return self.fitted.scorer.catalogue.positions
 
-    def meet(self, ids: Sequence[str]) -> np.ndarray:
-        """Positions, after making room for unknown ids. Past the limit they are −1."""
-        met = len(self.positions) - self.modelled - len(self.added)
-        self._admit(sorted({id for id in ids if id not in self.positions})[: MOST_NEW_ITEMS - met])
-        return np.array([self.positions.get(id, -1) for id in ids], np.int32)
+    def find(self, ids: Sequence[str]) -> np.ndarray:
+        return self.fitted.scorer.catalogue.find(ids)
 
-    def place(self, candidates: Sequence[str]) -> np.ndarray:
-        """Positions that hold until `forget_strangers`. Past the limit they are −1."""
-        new = sorted({id for id in candidates if id not in self.positions} - self.strangers.keys())
-        if new and (start := len(self.strangers)) + len(new) <= MOST_NEW_ITEMS:
-            self._lent += self._extend([""] * (start + len(new) - len(self._lent)))
-            rows = self._lent[start : start + len(new)]
-            self.names[rows] = _noise_names(new)
-            for id, row in zip(new, rows, strict=True):
-                self.ids[row], self.strangers[id] = id, row
-        rows = [self.positions.get(id, self.strangers.get(id, -1)) for id in candidates]
-        return np.array(rows, np.int32)
+    def meet(self, ids: Sequence[str]) -> None:
+        """Make room for those of the items that are unknown."""
+        self._restock({id: {} for id in ids if id not in self.positions})
 
-    def forget_strangers(self) -> None:
-        """Call between batches."""
-        if len(self.strangers) > _STRANGERS_KEPT:
+    def notice(self, candidates: Iterable[str]) -> None:
+        if len(self.strangers) > MOST_NEW_ITEMS:
             self.strangers.clear()
+        self.strangers.update(candidates)
 
     def change(self, rows: Sequence[tuple[str, int, str | None]]) -> None:
         """Apply the store's rows: id, whether retired, and features as JSON."""
-        encoder, described = self.fitted.encoders.item, {}
-        new = {id for id, _, _ in rows if self.positions.get(id, self.modelled) >= self.modelled}
-        self.added |= new
-        self._admit(sorted(new - self.positions.keys()))
-        for position, (_, retired, text) in zip(self.meet([r[0] for r in rows]), rows, strict=True):
-            self.retired[position], self.offered[position] = retired, not retired
-            if text and encoder.size and position >= self.modelled:
-                with suppress(InputError):  # they were checked against another model's columns
-                    described[position] = encode_features(encoder, json.loads(text))
-        if described:
-            catalogue = self.fitted.ranker.catalogue
-            vectors = catalogue.vectors.copy()
-            vectors[list(described), -1 - encoder.size : -1] = list(described.values())
-            self._restock(replace(catalogue, vectors=vectors))
+        new = {
+            id: json.loads(text or "{}")
+            for id, _, text in rows
+            if self.positions.get(id, self.modelled) >= self.modelled
+        }
+        self.added.update(new)
+        self._restock(new)
+        positions, retired = self.find([row[0] for row in rows]), [bool(row[1]) for row in rows]
+        self.retired[positions], self.offered[positions] = retired, np.logical_not(retired)
 
-    def _admit(self, ids: list[str]) -> None:
-        self.positions.update(zip(ids, self._extend(ids), strict=True))
+    def _restock(self, features: Mapping[str, Mapping[str, Any]]) -> None:
+        """Give items that the model lacks their places, or describe them anew."""
+        if not features:
+            return
+        unknown = [id for id in features if id not in self.positions]
+        self._new += unknown
+        self.names = np.append(self.names, noise_names(unknown))
+        self.logged, self.retired, self.offered = (
+            np.pad(column, (0, len(unknown)))
+            for column in (self.logged, self.retired, self.offered)
+        )
+        # The latest description of each item, among the earlier ones and these.
+        count = len(self._vectors)
+        latest = {id: count + row for row, id in enumerate(features)}
+        rows = [latest.get(id, row) for row, id in enumerate(self._new)]
+        described, vectors, attributes = self._describe(list(features.values()))
+        self._described = np.vstack([self._described, described])[rows]
+        self._vectors = np.vstack([self._vectors, vectors])[rows]
+        if attributes.width:
+            self._attributes = pl.concat([self._attributes, attributes])[rows]
+        scorer = self._original.scorer
+        catalogue = scorer.catalogue.with_new(self._new, self._vectors, self._attributes)
+        scorer = scorer.with_new_items(catalogue, self._described)
+        self.fitted = replace(self._original, scorer=scorer)
 
-    def _extend(self, ids: list[str]) -> range:
-        if ids:
-            self.ids += ids
-            self.names = np.append(self.names, _noise_names(ids))
-            self.logged, self.retired, self.offered = (
-                np.pad(column, (0, len(ids)))
-                for column in (self.logged, self.retired, self.offered)
-            )
-            self._restock(self.fitted.ranker.catalogue.with_new(ids))
-        return range(len(self) - len(ids), len(self))
-
-    def _restock(self, catalogue: Catalogue) -> None:
-        self.fitted = replace(self.fitted, ranker=replace(self.fitted.ranker, catalogue=catalogue))
+    def _describe(
+        self, items: Sequence[Mapping[str, Any]]
+    ) -> tuple[np.ndarray, np.ndarray, pl.DataFrame]:
+        """For the sequence model, for the catalogue, and for the rules."""
+        encoder, catalogue = self._original.encoder, self._original.scorer.catalogue
+        attributes, numbers = catalogue.attributes.columns, encoder.item.numbers
+        names = dict.fromkeys(["title", "description", *encoder.item.columns, *attributes])
+        # One row more, since the encoders need not take an empty table.
+        cells = {
+            name: [_cell(item.get(name), name in numbers) for item in (*items, {})]
+            for name in names
+        }
+        table = pl.DataFrame(cells, dict.fromkeys(names, pl.String))
+        vectors = np.zeros((table.height, catalogue.vectors.shape[1]), np.float32)
+        vectors[:, -1 - encoder.item.size : -1] = encoder.item.encode(table, table.height)
+        described = encoder.described(table).astype(np.float32)
+        return described[:-1], vectors[:-1], table.head(len(items)).select(attributes)
 
 
 def encode_features(encoder: FeatureEncoder, values: Mapping[str, Any] | None) -> np.ndarray:
@@ -113,6 +119,14 @@ def encode_features(encoder: FeatureEncoder, values: Mapping[str, Any] | None) -
     return encoder.encode(pl.DataFrame(cells) if cells else None, 1)[0]
 
 
-def _noise_names(ids: Iterable[str]) -> np.ndarray:
-    """Unlike positions, these are the same in every process and under every model."""
-    return np.array([zlib.crc32(id.encode()) for id in ids], np.int64)
+def _cell(value: Any, is_number: bool) -> str | None:
+    """As an item table would have it. The value was checked against another model, perhaps."""
+    if value is None:
+        return None
+    text = value if isinstance(value, str) else str(value).lower().removesuffix(".0")
+    if not is_number:
+        return text
+    try:
+        return str(number).removesuffix(".0") if math.isfinite(number := float(text)) else None
+    except ValueError:
+        return None

@@ -5,12 +5,13 @@ everyone leaving. Any one device's clock may be wrong, so a time counts only onc
 reached it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import polars as pl
 
 DAY = 86_400_000_000
+_YEAR = 365 * DAY
 _WITNESSES = 3  # users
 _STRAY_SHARE = 0.01  # of the users, whose clocks may all be wrong
 
@@ -45,3 +46,30 @@ def plausible_span(events: pl.DataFrame) -> tuple[int, int]:
     ).row(0)
     slack = max(30 * DAY, last - first)
     return first - slack, last + slack
+
+
+class Strays:
+    """Tells which events are dated far in the future, where they would stay their user's latest.
+
+    `known` is a time that has surely come, and `latest` reads the last events to arrive.
+    """
+
+    def __init__(self, known: int, latest: Callable[[], Sequence[tuple[int, str]]]) -> None:
+        self._known, self._latest = known, latest
+
+    def corrected(self, user: np.ndarray, time: np.ndarray) -> np.ndarray:
+        """In order of arrival. A stray takes the time of its user's event before it, or after."""
+        if time.max(initial=0) <= self._known + _YEAR:
+            return time
+        by_user = sorted({name: at for at, name in sorted(self._latest())}.values())
+        is_vouched = len(by_user) >= _WITNESSES
+        clock = by_user[-_WITNESSES] if is_vouched else self._known
+        self._known = max(self._known, clock)
+        # With too few users to ask, the caller may well be a test with a clock of its own.
+        is_stray = time > self._known + (1 if is_vouched else 25) * _YEAR
+        if not is_stray.any():
+            return time
+        kept = pl.when(~pl.col("is_stray")).then("time")
+        nearest = kept.forward_fill().backward_fill().over("user").fill_null(clock)
+        table = pl.DataFrame({"user": user, "time": time, "is_stray": is_stray})
+        return table.select(nearest).to_series().to_numpy()

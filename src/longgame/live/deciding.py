@@ -2,162 +2,145 @@
 
 import hashlib
 import json
-from collections import defaultdict
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic_core import from_json, to_json
 
-from longgame.core.errors import InputError
+from longgame.live.arms import Lists, control_lists, frozen_lists
 from longgame.live.assignment import is_held_out, key_of
-from longgame.live.catalogue import LiveCatalogue, encode_features
-from longgame.live.draws import NO_DRAW, held_draw
+from longgame.live.draws import NO_DRAW, held_draw, uniforms
 from longgame.live.engine import Engine
-from longgame.live.history_cache import Moment
-from longgame.live.lists import behaviour_lists, frozen_lists
+from longgame.live.history_cache import Moments
+from longgame.live.jobs import Group, Job, grouped, job_of
 from longgame.live.messages import Decision, FieldError, RankRequest, Shown
 from longgame.live.settings import LiveSettings
 from longgame.live.store import DecisionRow, wall_clock
 
-_MOST_SCORES = 4_000_000
-
-ItemList = list[tuple[str, float]]
+_FIRST_FIELDS = {"id", "user", "k", "candidates", "context", "time"}
 
 
-class Job(NamedTuple):
-    request: RankRequest
-    moment: Moment
-    among: np.ndarray | None  # in the caller's order
-    context: np.ndarray | None
-    arm: str
-    draw: int
+class Listed(NamedTuple):
+    """An entry is the item and its probability, and then its value and uncertainty if known."""
+
+    entries: list[tuple[Any, ...]]
+    marginals: list[float] | None
+    strength: float | None
 
 
 def decide(
     engine: Engine, settings: LiveSettings, requests: Sequence[RankRequest]
 ) -> list[DecisionRow | FieldError]:
-    wall, results, jobs = wall_clock(), {}, {}
-    engine.shelf.forget_strangers()
-    for index, moment in enumerate(engine.pasts.moments(requests, wall)):
+    if not requests:
+        return []
+    wall, catalogue, scorer = wall_clock(), engine.catalogue, engine.catalogue.fitted.scorer
+    moments = engine.histories.moments(requests, wall)
+    results: dict[int, DecisionRow | FieldError] = {}
+    jobs, arms, draws = [], [], np.full(len(requests), NO_DRAW)
+    for row, request in enumerate(requests):
+        arms.append(_arm(settings, request.user))
+        if arms[row] != "holdout" and request.strength != 0:
+            episode = int(moments.sessions[row]) // settings.hold_sessions
+            draws[row] = held_draw(settings.seed, request.user, episode, settings.exploration)
         try:
-            jobs[index] = _job(engine.shelf, settings, requests[index], moment)
+            jobs.append(job_of(catalogue, moments, row, request))
         except FieldError as error:
-            results[index] = error
-    own = _own_lists(engine, {i: job for i, job in jobs.items() if job.arm != "holdout"})
-    others = _control_lists(
-        engine, settings, {i: j for i, j in jobs.items() if j.arm != "longgame"}
-    )
+            results[row] = error
 
-    def row(index: int, job: Job) -> DecisionRow:
-        request, shown = job.request, others.get(index, own.get(index, []))
-        past = job.moment.past
-        return DecisionRow(
-            id=request.id,
-            user_id=request.user,
-            time=wall if request.time is None else request.time,
-            request=digest(request),
+    own: dict[int, Listed] = {}
+    for group in grouped(catalogue, moments, [job for job in jobs if arms[job.row] != "holdout"]):
+        if engine.explorer is None:
+            lists = frozen_lists(scorer, group)
+        else:
+            held = draws[[job.row for job in group.jobs]]
+            lists = engine.explorer.lists(group, held, _uniforms("list", settings, group))
+        own.update(_listed(group, lists))
+    others: dict[int, Listed] = {}
+    for group in grouped(catalogue, moments, [job for job in jobs if arms[job.row] != "longgame"]):
+        lists = control_lists(scorer, group, _uniforms("behaviour", settings, group))
+        others.update(_listed(group, lists))
+
+    for job in jobs:
+        row, arm = job.row, arms[job.row]
+        results[row] = DecisionRow(
             model=engine.version,
-            draw=None if job.draw == NO_DRAW else f"{job.draw:016x}",
-            arm=job.arm,
+            draw=None if draws[row] == NO_DRAW else f"{draws[row]:016x}",
+            arm=arm,
             holdout=settings.holdout,
-            first_item=shown[0][0] if shown else None,
-            shown=to_json(shown).decode(),
-            shadow=to_json(own[index]).decode() if job.arm == "shadow" else None,
-            context=json.dumps(request.context) if request.context else None,
-            timed=int(request.time is not None),
+            shadow=_json(own[row].entries) if arm == "shadow" else None,
             phase=engine.phase,
-            past_sessions=past.sessions,
-            past_events=past.events,
-            away=None if past.last is None else job.moment.now - past.last,
+            **_of_request(job, moments, wall),
+            **_of_list(job, others.get(row) or own[row]),
         )
-
-    return [results.get(index) or row(index, jobs[index]) for index in range(len(requests))]
+    return [results[row] for row in range(len(requests))]
 
 
 def digest(request: RankRequest) -> str:
     context = sorted((request.context or {}).items())
-    asked = to_json([request.user, request.k, request.candidates, context, request.time])
-    return hashlib.blake2b(asked, digest_size=12).hexdigest()
+    asked = [request.user, request.k, request.offered, context, request.time]
+    # Only where given, so that a request sent again after an upgrade is still the same one.
+    if more := request.model_dump(exclude=_FIRST_FIELDS, exclude_defaults=True):
+        asked.append(json.dumps(more, sort_keys=True))
+    return hashlib.blake2b(to_json(asked), digest_size=12).hexdigest()
 
 
 def as_decision(row: DecisionRow) -> Decision:
-    return Decision(
-        row.id, row.model, list(map(Shown._make, from_json(row.shown))), row.arm, row.draw
-    )
+    items = [Shown(*entry) for entry in from_json(row.shown)]
+    return Decision(row.id, row.model, items, row.arm, row.draw)
 
 
-def _job(shelf: LiveCatalogue, settings: LiveSettings, request: RankRequest, moment: Moment) -> Job:
-    among = context = None
-    if request.context and shelf.fitted.encoders.context.size:
-        try:
-            context = encode_features(shelf.fitted.encoders.context, request.context)
-        except InputError as error:
-            raise FieldError("context", str(error)) from None
-    if request.candidates is not None:
-        among = shelf.place(list(dict.fromkeys(request.candidates)))
-        if (among < 0).any():
-            raise FieldError("candidates", "Too many unknown ones came at once. Send them again.")
-        if not len(among := among[~shelf.retired[among]]):
-            raise FieldError("candidates", "All of them are retired.")
-    if not settings.shadow and is_held_out(request.user, settings.holdout, settings.seed):
-        return Job(request, moment, among, context, "holdout", NO_DRAW)
-    episode = moment.session // settings.hold_sessions
-    draw = held_draw(settings.seed, request.user, episode, settings.exploration)
-    return Job(request, moment, among, context, "shadow" if settings.shadow else "longgame", draw)
+def _arm(settings: LiveSettings, user: str) -> str:
+    if settings.shadow:
+        return "shadow"
+    return "holdout" if is_held_out(user, settings.holdout, settings.seed) else "longgame"
 
 
-def _own_lists(engine: Engine, jobs: dict[int, Job]) -> dict[int, ItemList]:
-    """Given the draw nothing is random, so every chance is 1."""
-    lists, ids = {}, engine.shelf.ids
-    for indices, group, k in _groups(engine, jobs):
-        situations = engine.pasts.situations([job.moment for job in group], _context(engine, group))
-        among = [job.among for job in group if job.among is not None] or None
-        if engine.explorer is None:
-            rows = [row.tolist() for row in frozen_lists(engine.shelf, situations, k, among)]
-        else:
-            draws = np.array([job.draw for job in group])
-            rows = engine.explorer.lists(situations, k, draws, among).tolist()
-        for index, row in zip(indices, rows, strict=True):
-            lists[index] = [(ids[item], 1.0) for item in row if item >= 0]
-    return lists
+def _uniforms(purpose: str, settings: LiveSettings, group: Group) -> np.ndarray:
+    keys = [key_of(purpose, settings.seed, job.request.id) for job in group.jobs]
+    return uniforms(np.array(keys), group.query.k)
 
 
-def _control_lists(
-    engine: Engine, settings: LiveSettings, jobs: dict[int, Job]
-) -> dict[int, ItemList]:
-    """The caller's order, or where there is none, the reconstructed behaviour."""
-    ids = engine.shelf.ids
-    lists = {
-        index: [(ids[item], 1.0) for item in job.among[: job.request.k].tolist()]
-        for index, job in jobs.items()
-        if job.among is not None
+def _listed(group: Group, lists: Lists) -> Iterator[tuple[int, Listed]]:
+    columns = [lists.probability.tolist()]
+    if lists.values is not None and lists.sds is not None:
+        columns += [lists.values.tolist(), lists.sds.tolist()]
+    for at, (job, items) in enumerate(zip(group.jobs, lists.items, strict=True)):
+        ids = job.codes.ids(items[items >= 0])
+        entries = list(zip(ids, *(column[at] for column in columns), strict=False))
+        marginals = None if lists.marginal is None else lists.marginal[at, : len(ids)].tolist()
+        yield job.row, Listed(entries, marginals, lists.strength)
+
+
+def _of_request(job: Job, moments: Moments, wall: int) -> dict[str, Any]:
+    request, past = job.request, moments.pasts[job.row]
+    now = int(moments.requests.now[job.row])
+    return {
+        "id": request.id,
+        "user_id": request.user,
+        "time": wall if request.time is None else request.time,
+        "timed": int(request.time is not None),
+        "request": digest(request),
+        "context": json.dumps(request.context) if request.context else None,
+        "user_features": json.dumps(request.user_features) if request.user_features else None,
+        "past_sessions": past.sessions,
+        "past_events": past.events,
+        "away": None if past.last is None else max(now - past.last, 1),
     }
-    for indices, group, k in _groups(engine, {i: j for i, j in jobs.items() if j.among is None}):
-        situations = engine.pasts.situations([job.moment for job in group], _context(engine, group))
-        keys = [key_of("behaviour", settings.seed, job.request.id) for job in group]
-        items, chances = behaviour_lists(engine.shelf, situations, k, keys)
-        for index, row, own in zip(indices, items.tolist(), chances.tolist(), strict=True):
-            lists[index] = [(ids[i], chance) for i, chance in zip(row, own, strict=True) if i >= 0]
-    return lists
 
 
-def _groups(engine: Engine, jobs: dict[int, Job]) -> list[tuple[list[int], list[Job], int]]:
-    """Jobs that can be ranked together, in batches that fit in memory, with their k."""
-    alike, size = defaultdict(list), max(_MOST_SCORES // len(engine.shelf), 1)
-    for index, job in jobs.items():
-        alike[job.request.k, job.among is None].append(index)
-    batches = [
-        (indices[start : start + size], k)
-        for (k, _), indices in alike.items()
-        for start in range(0, len(indices), size)
-    ]
-    return [(indices, [jobs[index] for index in indices], k) for indices, k in batches]
+def _of_list(job: Job, listed: Listed) -> dict[str, Any]:
+    offered, ids = job.request.offered or [], [entry[0] for entry in listed.entries]
+    scores = dict.fromkeys(offered) if job.query.scores is None else dict(offered)
+    return {
+        "first_item": ids[0] if ids else None,
+        "shown": _json(listed.entries),
+        "marginals": None if listed.marginals is None else _json(listed.marginals),
+        "scores": None if job.query.scores is None else _json([scores.get(id) for id in ids]),
+        "candidates": _json(list(scores.items())) if scores else None,
+        "strength": listed.strength,
+    }
 
 
-def _context(engine: Engine, jobs: Sequence[Job]) -> np.ndarray:
-    context = np.zeros((len(jobs), engine.shelf.fitted.encoders.context.size), np.float32)
-    for row, job in enumerate(jobs):
-        if job.context is not None:
-            context[row] = job.context
-    return context
+def _json(value: object) -> str:
+    return to_json(value).decode()

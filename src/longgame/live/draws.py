@@ -4,10 +4,13 @@ A draw is a key. It fixes standard normal noise, which the current posterior tur
 function: the user keeps one hypothesis for several sessions, and it narrows as evidence comes.
 """
 
+import zlib
+from collections.abc import Iterable
+
 import numpy as np
 from numba import njit
 
-from longgame.explore.keyed_random import normal, stream
+from longgame.explore.keyed_random import normal, stream, uniform
 from longgame.live.assignment import falls_within, key_of
 
 NO_DRAW = 0  # the posterior's mean
@@ -16,6 +19,23 @@ NO_DRAW = 0  # the posterior's mean
 def held_draw(seed: int, user: str, episode: int, exploration: float) -> int:
     explores = falls_within(exploration, "explores", seed, user, episode)
     return key_of("draw", seed, user, episode) if explores else NO_DRAW
+
+
+def noise_names(ids: Iterable[str]) -> np.ndarray:
+    """Unlike positions, these are the same in every process and under every model."""
+    return np.array([zlib.crc32(id.encode()) for id in ids], np.int64)
+
+
+@njit(cache=True)
+def uniforms(keys: np.ndarray, size: int) -> np.ndarray:
+    """`size` numbers from [0, 1) for each key."""
+    result = np.empty((len(keys), size))
+    for row in range(len(keys)):
+        state = stream(keys[row], 0)
+        for index in range(size):
+            drawn, state = uniform(state)
+            result[row, index] = 1 - drawn
+    return result
 
 
 @njit(cache=True)

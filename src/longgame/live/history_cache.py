@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from longgame.data.timeline import Timeline
-from longgame.live.activity import Activity, LiveEvents, model_codes
+from longgame.live.activity import activity_of
 from longgame.live.catalogue import LiveCatalogue
+from longgame.live.clock import Strays
 from longgame.live.messages import RankRequest
 from longgame.live.store import Store
-from longgame.state.feature_context import StateBatch
 from longgame.state.pooled import Requests
 
 MOST_CACHED_BYTES = 64_000_000
@@ -20,30 +20,32 @@ _ROW = np.dtype([("item", "i4"), ("time", "i8"), ("session", "i4"), ("feedback",
 
 
 class Past(NamedTuple):
-    rows: bytes  # of `_ROW`
-    code: int | None  # in the model
+    rows: bytes  # of `_ROW`, with sessions counted from 0
+    code: int  # in the model, or −1
     sessions: int
-    opening: int  # the last session's first row
     last: int | None  # the last event's time
     received: int | None  # when the last live event arrived, by the wall clock
+    has_unknown_items: bool
 
     @property
     def events(self) -> int:
         return len(self.rows) // _ROW.itemsize
 
 
-class Moment(NamedTuple):
-    """When a request is taken to be made, and in which of its user's sessions."""
+class Moments(NamedTuple):
+    """When some requests are taken to be made, and in which of their users' sessions."""
 
-    past: Past
-    now: int
-    session: int
+    pasts: list[Past]
+    timeline: Timeline
+    requests: Requests
+    sessions: np.ndarray
 
 
 class HistoryCache:
-    def __init__(self, shelf: LiveCatalogue, store: Store) -> None:
-        self._shelf, self._store = shelf, store
+    def __init__(self, catalogue: LiveCatalogue, store: Store, strays: Strays) -> None:
+        self._catalogue, self._store, self._strays = catalogue, store, strays
         self._cache: OrderedDict[str, Past] = OrderedDict()
+        self._items = len(catalogue)
         self.cached_bytes = 0
 
     def drop(self, users: Iterable[str] | None) -> None:
@@ -52,70 +54,66 @@ class HistoryCache:
             if (past := self._cache.pop(user, None)) is not None:
                 self.cached_bytes -= _BYTES_A_USER + len(past.rows)
 
-    def moments(self, requests: Sequence[RankRequest], wall: int) -> list[Moment]:
-        users = dict.fromkeys(request.user for request in requests)
-        self._load([user for user in users if user not in self._cache])
+    def moments(self, requests: Sequence[RankRequest], wall: int) -> Moments:
+        pasts = self._pasts([request.user for request in requests])
+        rows = np.frombuffer(b"".join(past.rows for past in pasts), _ROW)
+        counts, sessions = np.array([(past.events, past.sessions) for past in pasts]).T
+        stop = counts.cumsum()
+        start, users = stop - counts, np.arange(len(pasts), dtype=np.int32).repeat(counts)
+        labels = (rows["session"] + (sessions.cumsum() - sessions)[users]).astype(np.int32)
+        item, time, feedback = (rows[name].copy() for name in ("item", "time", "feedback"))
+        timeline = Timeline(users, item, time, labels, feedback)
+
+        histories = self._catalogue.fitted.histories
+        times = [_time(past, each.time, wall) for past, each in zip(pasts, requests, strict=True)]
+        now = np.array([time or 0 for time in times])
+        timed = histories.requests(timeline, start, stop, now)
+        is_timed = np.array([time is not None for time in times])
+        found = Requests(*np.where(is_timed, timed, histories.requests(timeline, start, stop)))
+        begun = np.append(0, rows["session"] + 1)[found.opening] * (found.opening > start)
+        return Moments(pasts, timeline, found, begun)
+
+    def _pasts(self, users: Sequence[str]) -> list[Past]:
+        if self._items != len(self._catalogue):
+            self._items = len(self._catalogue)
+            self.drop([user for user, past in self._cache.items() if past.has_unknown_items])
+        self._load([user for user in dict.fromkeys(users) if user not in self._cache])
         for user in users:
             self._cache.move_to_end(user)
-        moments = [self._moment(self._cache[each.user], each.time, wall) for each in requests]
+        pasts = [self._cache[user] for user in users]
         while self.cached_bytes > MOST_CACHED_BYTES:
             self.drop([next(iter(self._cache))])
-        return moments
-
-    def situations(self, moments: Sequence[Moment], context: np.ndarray) -> StateBatch:
-        fitted = self._shelf.fitted
-        rows = np.frombuffer(b"".join(moment.past.rows for moment in moments), _ROW)
-        counts = np.array([len(moment.past.rows) // _ROW.itemsize for moment in moments])
-        end = counts.cumsum()
-        start = end - counts
-        opening = np.array([moment.past.opening for moment in moments])
-        is_new = np.array([moment.session == moment.past.sessions for moment in moments])
-        now = np.array([moment.now for moment in moments])
-        requests = Requests(start, np.where(is_new, end, start + opening), end, now)
-        users = np.arange(len(moments), dtype=np.int32).repeat(counts)
-        timeline = Timeline(users, *(rows[name].copy() for name in _ROW.names or ()))
-        features = np.zeros((len(moments), fitted.encoders.user.size), np.float32)
-        if features.size:
-            features = np.vstack([fitted.histories.features_of(each.past.code) for each in moments])
-        vectors = fitted.ranker.catalogue.vectors
-        states = fitted.encoders.state.encode(timeline, requests, vectors, features, context)
-        return StateBatch(states, timeline, requests)
-
-    def _moment(self, past: Past, given: int | None, wall: int) -> Moment:
-        """With no time given, as long has passed since the user's last event as since it arrived.
-
-        That is right whether the caller's clock is the real one or a simulator's.
-        """
-        histories = self._shelf.fitted.histories
-        if past.last is None:
-            return Moment(past, histories.end + 1, 0)
-        if given is None and past.received is None:  # as `Model.recommend` takes it
-            return Moment(
-                past, max(past.last + histories.usual_gap, histories.end + 1), past.sessions
-            )
-        since = wall - (past.received or 0) if given is None else given - past.last
-        session = past.sessions - (since <= histories.session_gap)
-        return Moment(past, past.last + max(since, 1), session)
+        return pasts
 
     def _load(self, users: Sequence[str]) -> None:
         if not users:
             return
-        fitted = self._shelf.fitted
+        histories = self._catalogue.fitted.histories
         records = self._store.records(users, 2**62, decisions=False)
-        modelled = [user for user in users if fitted.histories.find(user) is not None]
-        codes = model_codes(fitted, users, self._store.erased_users(modelled))
-        timeline = Activity.of(fitted, codes, LiveEvents.of(records, users, self._shelf)).timeline
+        erased = self._store.erased_users([u for u in users if histories.find(u) is not None])
+        timeline, source, codes = activity_of(self._catalogue, users, records, erased, self._strays)
         rows = np.empty(len(timeline), _ROW)
         for name in _ROW.names or ():
             rows[name] = getattr(timeline, name)
-        received = {event[1]: event[6] for event in sorted(records.events, key=lambda e: e[3])}
         bounds = np.searchsorted(timeline.user, np.arange(len(users) + 1)).tolist()
-        for user, code, start, end in zip(users, codes, bounds, bounds[1:], strict=False):
-            past = Past(b"", code, 0, 0, None, None)
+        for user, code, start, end in zip(users, codes.tolist(), bounds, bounds[1:], strict=False):
+            past = Past(b"", code, 0, None, None, False)
             if end > start:
-                session = timeline.session[start:end]
-                sessions, opening = session[-1] - session[0] + 1, session.searchsorted(session[-1])
-                facts = int(sessions), int(opening), int(timeline.time[end - 1]), received.get(user)
-                past = Past(rows[start:end].tobytes(), code, *facts)
+                own, last = rows[start:end], source[end - 1]
+                own["session"] -= own["session"][0]
+                received = None if last < 0 else records.events[last][6]
+                facts = int(own["session"][-1]) + 1, int(own["time"][-1]), received
+                past = Past(own.tobytes(), code, *facts, bool(own["item"].min() < 0))
             self._cache[user] = past
             self.cached_bytes += _BYTES_A_USER + len(past.rows)
+
+
+def _time(past: Past, given: int | None, wall: int) -> int | None:
+    """With no time given, as long has passed since the user's last event as since it arrived.
+
+    That is right whether the caller's clock is the real one or a simulator's. None leaves it to the
+    model, as `Model.recommend` does.
+    """
+    if given is not None or past.last is None or past.received is None:
+        return given
+    return past.last + max(wall - past.received, 1)

@@ -1,7 +1,7 @@
 """What callers send and get back, checked once for both Python and HTTP."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, NamedTuple, Self, TypeVar
@@ -12,8 +12,10 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Discriminator,
     Field,
     PrivateAttr,
+    Tag,
     TypeAdapter,
     ValidationError,
     WithJsonSchema,
@@ -22,7 +24,9 @@ from pydantic import (
 )
 
 from longgame.core.errors import InputError
+from longgame.io.column_names import find_column
 from longgame.io.ids import to_id
+from longgame.io.tables import read_table
 
 MOST_K = 1_000
 MOST_IN_A_BATCH = 10_000
@@ -131,27 +135,92 @@ class Message(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
+class Scored(Message):
+    item: Id
+    score: Annotated[float, Field(strict=True)]
+
+
+def _as_list(given: Any) -> Any:
+    """Python's ways of giving scores: a mapping, pairs, or a frame of item and score."""
+    if hasattr(given, "columns"):
+        table = read_table(given)
+        item = table[find_column(table, "item", ["item", "item_id", "id"])].to_list()
+        if table.width == 1:
+            return item
+        given = zip(item, table[find_column(table, "score", ["score"])], strict=True)
+    if isinstance(given, Mapping):
+        given = given.items()
+    return given if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
+
+
+def _as_candidate(entry: Any) -> Any:
+    if isinstance(entry, tuple | list) and len(entry) == 2:
+        score = entry[1].item() if hasattr(entry[1], "item") else entry[1]  # NumPy's numbers
+        return {"item": entry[0], "score": score}
+    return entry
+
+
+def _kind_of(entry: Any) -> str:
+    return "scored" if isinstance(entry, dict | Scored) else "id"
+
+
+Candidate = Annotated[
+    Annotated[Id, Tag("id")] | Annotated[Scored, Tag("scored")],
+    Discriminator(_kind_of),
+    BeforeValidator(_as_candidate),
+]
+Candidates = Annotated[
+    list[Candidate], Field(min_length=1, max_length=MOST_IN_A_BATCH), BeforeValidator(_as_list)
+]
+Count = Annotated[int, Field(ge=0, le=MOST_IN_A_BATCH, strict=True)]
+Wanted = Annotated[list[Feature], Field(max_length=MOST_IN_A_BATCH)] | Feature
+
+
 class RankRequest(Message):
+    """The rules are those of `Model.recommend`."""
+
     id: Id
     user: Name
     k: int = Field(default=10, ge=1, le=MOST_K, strict=True)
-    candidates: list[Id] | None = Field(default=None, min_length=1, max_length=MOST_IN_A_BATCH)
+    candidates: Candidates | None = None
     context: Features | None = None
     time: Time | None = None
+    strength: Annotated[float, Field(ge=0, le=1e15, strict=True)] | None = None
+    user_features: Features | None = None
+    exclude: list[Name] | None = Field(default=None, max_length=MOST_IN_A_BATCH)
+    exclude_seen: bool = Field(default=False, strict=True)
+    max_shift: Count | None = None
+    max_per: dict[Id, Count] | None = Field(default=None, max_length=MOST_FEATURES)
+    where: dict[Id, Wanted] | None = Field(default=None, max_length=MOST_FEATURES)
+    pin: dict[Id, Count] | None = Field(default=None, max_length=MOST_K)
     _spellings: dict[str, str] | None = PrivateAttr(None)
 
     @model_validator(mode="after")
     def _respell_candidates(self) -> Self:
         """The caller will look the answer up among its own ids, so their spelling is kept."""
-        if (given := self.candidates) and (tidy := [to_id(id) or id for id in given]) != given:
-            self.candidates = tidy
+        given = [each if isinstance(each, str) else each.item for each in self.candidates or ()]
+        if self.candidates and (tidy := [to_id(id) or id for id in given]) != given:
+            self.candidates = [
+                id if isinstance(each, str) else Scored(item=id, score=each.score)
+                for id, each in zip(tidy, self.candidates, strict=True)
+            ]
             self._spellings = dict(zip(tidy[::-1], given[::-1], strict=True))
         return self
+
+    @property
+    def offered(self) -> list[Any] | None:
+        """The candidates, as ids or as pairs of id and score."""
+        return self.candidates and [
+            each if isinstance(each, str) else (each.item, each.score) for each in self.candidates
+        ]
 
     def respelt(self, decision: "Decision") -> "Decision":
         if not (self.candidates and (names := self._spellings)):
             return decision
-        items = [Shown(names.get(item, item), chance) for item, chance in decision.items]
+        items = [
+            Shown(names.get(each.item, each.item), each.probability, each.value, each.uncertainty)
+            for each in decision.items
+        ]
         return decision._replace(items=items)
 
 
@@ -220,11 +289,35 @@ class ItemChanges(Message):
         return changes
 
 
-class Shown(NamedTuple):
-    """`probability` is the item's chance at its place, given those above and the held draw."""
-
+class _Placed(NamedTuple):
     item: str
     probability: float
+
+
+class Shown(_Placed):
+    """One entry of a list. It unpacks as the pair of its first two attributes.
+
+    Attributes:
+        item: Its id.
+        probability: That of this item at this place, given those above it and the held draw.
+        value: Its long-term value by the posterior mean. None if the model has no values, and in
+            a list that is not Longgame's.
+        uncertainty: The standard deviation of `value`.
+    """
+
+    value: float | None = None
+    uncertainty: float | None = None
+
+    def __new__(
+        cls,
+        item: str,
+        probability: float,
+        value: float | None = None,
+        uncertainty: float | None = None,
+    ) -> Self:
+        shown = tuple.__new__(cls, (item, probability))
+        shown.value, shown.uncertainty = value, uncertainty
+        return shown
 
 
 class Decision(NamedTuple):

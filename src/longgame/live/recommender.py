@@ -1,5 +1,6 @@
 """`Live`: a fitted model that records its decisions, explores, and learns from what follows."""
 
+import json
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
@@ -30,6 +31,8 @@ from longgame.live.settings import Declaration, LiveSettings
 from longgame.live.store import IN_MEMORY, DecisionRow, Store
 from longgame.model.fitted import Fitted
 from longgame.model.model import Model, load
+from longgame.model.saving import to_archive
+from longgame.ranking.format1 import Format1Scorer
 from longgame.value.rewards import RewardFunction
 
 _REQUEST, _REWARD, _CHANGES = (
@@ -99,13 +102,44 @@ class Live:
         user: str,
         k: int = 10,
         *,
-        candidates: Iterable[str] | None = None,
+        candidates: Any = None,
         context: Mapping[str, Any] | None = None,
         time: datetime | float | str | None = None,
+        strength: float | None = None,
+        user_features: Mapping[str, Any] | None = None,
+        exclude: Iterable[str] | None = None,
+        max_shift: int | None = None,
+        max_per: Mapping[str, int] | None = None,
+        where: Mapping[str, Any] | None = None,
+        pin: Mapping[str, int] | None = None,
+        exclude_seen: bool = False,
     ) -> Decision:
-        """Decide what to show. The same `id` gives the same answer again."""
+        """Decide what to show, and record the decision.
+
+        Args:
+            id: The decision's id. The same id gives the same answer again.
+            user: The user's id.
+            k: The length of the list.
+            candidates: As in `Model.recommend`: ids alone, or with the caller's scores.
+            context: The request's features, by column name.
+            time: The request's time, in Unix seconds or ISO 8601. By default, as long has passed
+                since the user's last event as since it arrived.
+            strength: The weight of value against relevance. 0 also turns the held draw off.
+            user_features: As in `Model.recommend`.
+            exclude: As in `Model.recommend`.
+            max_shift: As in `Model.recommend`.
+            max_per: As in `Model.recommend`.
+            where: As in `Model.recommend`.
+            pin: As in `Model.recommend`.
+            exclude_seen: As in `Model.recommend`.
+
+        Returns:
+            The decision, whose `items` are the list.
+        """
         body = {"id": id, "user": user, "k": k, "candidates": candidates, "context": context}
-        return self.rank_many([body | {"time": time}])[0]
+        body |= {"time": time, "strength": strength, "user_features": user_features}
+        body |= {"exclude": exclude, "exclude_seen": exclude_seen, "where": where, "pin": pin}
+        return self.rank_many([body | {"max_shift": max_shift, "max_per": max_per}])[0]
 
     def rank_many(self, requests: Iterable[Mapping[str, Any]]) -> list[Decision]:
         """Many times cheaper than one at a time. A bad request stops them all."""
@@ -125,6 +159,9 @@ class Live:
     def change_items(self, add: Iterable[Any] = (), retire: Iterable[Any] = ()) -> None:
         """An entry is an id, or {"item": id, "features": {...}}. Adding undoes retiring."""
         changes = checked(_CHANGES, {"add": add, "retire": retire})
+        for entry in changes.add:
+            if entry.title is not None:
+                entry.features = {**(entry.features or {}), "title": entry.title}
         with self._lock:
             self._engine.follow()
             self._check(changes)
@@ -157,8 +194,8 @@ class Live:
             self._engine, self._current = engine, fitted
 
     def _start(self, fitted: Fitted) -> Engine:
-        learns = self._settings.exploration > 0
-        engine = Engine(fitted, _version(fitted), self._store, learns, self._reward)
+        exploration = self._settings.exploration
+        engine = Engine(fitted, _version(fitted), self._store, exploration, self._reward)
         # Compile now what the first requests would wait for.
         for count in (1, 2):
             decide(engine, self._settings, [RankRequest(id="-", user="-")] * count)
@@ -169,7 +206,6 @@ class Live:
     ) -> list[Decision | FieldError]:
         with self._lock:
             self._engine.follow()
-            self._engine.learn(paced=paced)
             outcomes = decide(self._engine, self._settings_now(), requests)
 
         def answer(request: RankRequest, outcome: Any, row: DecisionRow | None) -> Any:
@@ -200,20 +236,24 @@ class Live:
         return self._settings
 
     def _check(self, changes: ItemChanges) -> None:
-        shelf, added = self._engine.shelf, {entry.item for entry in changes.add}
+        catalogue, added = self._engine.catalogue, {entry.item for entry in changes.add}
         named = added | {entry.item for entry in changes.retire}
-        new = {id for id in named if shelf.positions.get(id, shelf.modelled) >= shelf.modelled}
-        if len(new | shelf.added) > MOST_NEW_ITEMS:
+        new = {
+            id
+            for id in named
+            if catalogue.positions.get(id, catalogue.modelled) >= catalogue.modelled
+        }
+        if len(new | catalogue.added) > MOST_NEW_ITEMS:
             raise FieldError("add", f"A model takes {MOST_NEW_ITEMS:,} new items at most. Refit.")
         for index, entry in enumerate(changes.add):
             try:
-                encode_features(shelf.fitted.encoders.item, entry.features)
+                encode_features(catalogue.fitted.encoder.item, entry.features)
             except InputError as error:
                 raise FieldError(f"add.{index}.features", str(error)) from None
         for index, entry in enumerate(changes.retire):
             if entry.item in added:
                 raise FieldError(f"retire.{index}", f"{entry.item!r} is also being added.")
-            if entry.item not in shelf.positions and entry.item not in shelf.strangers:
+            if entry.item not in catalogue.positions and entry.item not in catalogue.strangers:
                 raise FieldError(f"retire.{index}", f"There is no item {entry.item!r}.")
 
 
@@ -225,6 +265,10 @@ def _fitted(source: Model | str | Path) -> Fitted:
 
 
 def _version(fitted: Fitted) -> str:
-    ranker = fitted.ranker
-    arrays = ranker.policy.to_saved("policy")[1] | {"keys": ranker.catalogue.keys}
-    return checksum(f"{fitted.split.end} {ranker.departure} {ranker.repeats.allowed}", arrays)[:12]
+    scorer = fitted.scorer
+    if isinstance(scorer, Format1Scorer):  # as the release that saved it named it
+        arrays = scorer.policy.to_saved("policy")[1] | {"keys": scorer.catalogue.keys}
+        facts = f"{fitted.split.end} {scorer.departure} {scorer.repeats.allowed}"
+        return checksum(facts, arrays)[:12]
+    saved = to_archive(fitted)
+    return checksum(json.dumps(saved.meta["scorer"], sort_keys=True), saved.arrays)[:12]

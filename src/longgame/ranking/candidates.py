@@ -15,6 +15,7 @@ from longgame.value.model import ValueModel
 PAGE = 10  # the hit rate's cut-off
 # A list takes from the lowest tier that has anything left. The policy's own slots are below 0.
 SHORTLIST, REST, SEEN, BARRED = range(4)
+_TRIAL_HANDICAP = 1.0  # against the most relevant item
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +87,15 @@ class Scorer(Protocol):
 
     def with_new_items(self, catalogue: Catalogue, features: np.ndarray) -> "Scorer":
         """For a longer catalogue. `features` describe its new items to the sequence model."""
+
+
+def with_trials(
+    relevance: np.ndarray, items: np.ndarray, tier: np.ndarray, trials: np.ndarray
+) -> np.ndarray:
+    """The items on trial count as nearly as relevant as the best."""
+    is_tried = (items[..., None] == trials[:, None]).any(axis=2) & (tier < SEEN)
+    best = np.where(tier < SEEN, relevance, -np.inf).max(axis=1, keepdims=True)
+    return np.where(is_tried, np.maximum(relevance, best - _TRIAL_HANDICAP), relevance)
 
 
 def relevance_of(

@@ -19,6 +19,7 @@ from longgame.ranking.candidates import (
     Query,
     Repeats,
     relevance_of,
+    with_trials,
 )
 from longgame.ranking.catalogue import Catalogue
 from longgame.ranking.pipeline import allowed
@@ -57,6 +58,8 @@ class Format1Scorer:
             scores = self._list_scores(batch, items, query)
         scores = np.where(np.isinf(scores) & np.isin(items, pinned), _LAST, scores)
         tier = np.where(np.isinf(scores), BARRED, np.where(scores < _LAST / 2, SEEN, SHORTLIST))
+        if query.trials is not None:
+            scores = with_trials(scores, items, tier, query.trials)
         return Candidates(items, np.nan_to_num(scores, neginf=0), np.zeros(items.shape), tier)
 
     def behaviour(self, batch: StateBatch) -> np.ndarray:

@@ -41,6 +41,11 @@ class ItemCodes:
             return position
         return self._unknown.setdefault(id, len(self.catalogue) + len(self._unknown))
 
+    @property
+    def unknown(self) -> list[str]:
+        """The ids beyond the catalogue's end, in order."""
+        return list(self._unknown)
+
     def ids(self, codes: np.ndarray) -> list[str]:
         known, unknown = self.catalogue.names, list(self._unknown)
         return [known[c] if c < len(known) else unknown[c - len(known)] for c in codes.tolist()]

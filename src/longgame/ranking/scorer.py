@@ -23,6 +23,7 @@ from longgame.ranking.candidates import (
     Query,
     Repeats,
     relevance_of,
+    with_trials,
 )
 from longgame.ranking.catalogue import Catalogue
 from longgame.ranking.index import ItemIndex
@@ -43,7 +44,6 @@ from longgame.value.positions import Positions
 
 MOST_RELEVANT, _MOST_VALUABLE, _PROPOSED = 64, 22, PAGE
 SEARCHED, _LATEST = 256, 64  # with an index: the items that it finds, and the user's own
-_TRIAL_HANDICAP = 1.0  # against the most relevant item
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,9 +78,7 @@ class ValueScorer:
             tier = np.where(self._goes_last(batch, items), SEEN, tier)
         tier = np.where(items < 0, BARRED, tier)
         if query.trials is not None:
-            is_tried = (items[..., None] == query.trials[:, None]).any(axis=2) & (tier < SEEN)
-            best = np.where(tier < SEEN, relevance, -np.inf).max(axis=1, keepdims=True)
-            relevance = np.where(is_tried, np.maximum(relevance, best - _TRIAL_HANDICAP), relevance)
+            relevance = with_trials(relevance, items, tier, query.trials)
         value, pairs = self._values(batch, items, query)
         candidates = Candidates(items, relevance, value, tier, pairs)
         return self._with_slots(candidates, batch, query, slots) if slots else candidates

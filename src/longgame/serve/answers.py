@@ -8,6 +8,8 @@ from pydantic import BaseModel
 class RankedItem(BaseModel):
     item: str
     probability: float
+    value: float | None
+    uncertainty: float | None
 
 
 class Ranked(BaseModel):

@@ -74,7 +74,7 @@ def create_app(live: Live, run: Path, token: str | None = None) -> FastAPI:
     async def rank(request: RankRequest) -> Response:
         """Decide what to show. The decision is stored before the answer is sent."""
         decision = await ranking.ask(request)
-        items = [{"item": item, "probability": chance} for item, chance in decision.items]
+        items = [each._asdict() | vars(each) for each in decision.items]
         return Response(
             to_json(decision._asdict() | {"items": items}), media_type="application/json"
         )

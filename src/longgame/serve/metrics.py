@@ -34,12 +34,7 @@ class Metrics:
         engine = self._live._engine
         yield InfoMetricFamily("longgame_model", "The model in use.", {"version": engine.version})
         for name, meaning, value in (
-            ("items", "Items on offer.", engine.shelf.offered.sum()),
-            ("cached_bytes", "Memory that users' histories take.", engine.pasts.cached_bytes),
-            (
-                "matured_events",
-                "Events whose returns the posterior has learnt from.",
-                engine.explorer.head.matured if engine.explorer else 0,
-            ),
+            ("items", "Items on offer.", engine.catalogue.offered.sum()),
+            ("cached_bytes", "Memory that users' histories take.", engine.histories.cached_bytes),
         ):
             yield GaugeMetricFamily(f"longgame_{name}", meaning, value)
