@@ -116,7 +116,7 @@ def cuped(options):
         end = reached(events)
         trial = trial_of(*as_experiment(events, end - days * DAY, 0), 30)
         pasts, found = Pasts(trial), []
-        for _ in range(4 * options.runs):
+        for _ in range(2 * options.runs):
             users = trial.users.with_columns(is_held=random.random(trial.users.height) < 0.5)
             window = Window(replace(trial, users=users), until=end)
             each = window.compare(RETURNS, pasts)[0]
@@ -153,9 +153,7 @@ def cookie_cats(options):
                     user = next(
                         x for x in names if is_held_out(x, 0.5, 0) == (version == "gate_30")
                     )
-                    requests.append(
-                        {"id": user, "user": user, "candidates": ["gate"], "time": start}
-                    )
+                    requests.append({"id": user, "user": user, "k": 1, "time": start})
                     events += [
                         {"id": f"{user}/{day}", "user": user, "item": "gate"}
                         | {

@@ -29,9 +29,7 @@ def serve(open_live):
 
 def enter(live, numbers, time=START):
     """Gives whether each user is held out."""
-    asked = [
-        {"id": next(_ids), "user": f"v{n}", "candidates": ["a"], "time": time} for n in numbers
-    ]
+    asked = [{"id": next(_ids), "user": f"v{n}", "k": 1, "time": time} for n in numbers]
     return {
         n: each.arm == "holdout" for n, each in zip(numbers, live.rank_many(asked), strict=True)
     }
@@ -215,7 +213,7 @@ def test_a_users_past_narrows_the_interval(serve, url, source):
 
 def test_the_models_log_is_a_past_too(serve, url, small_log):
     live, counts = serve(url, holdout=0.5), dict(small_log["user"].value_counts().rows())
-    live.rank_many({"id": user, "user": user, "candidates": ["a"]} for user in counts)
+    live.rank_many({"id": user, "user": user, "k": 1} for user in counts)
     live.add_events(
         {"id": user, "user": user, "item": "a", "time": START, "feedback": count}
         for user, count in counts.items()

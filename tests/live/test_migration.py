@@ -72,7 +72,7 @@ def assert_whole(name, store):
         assert figures[each["metric"]] == pytest.approx((each["longgame"], each["holdout"]))
 
 
-@pytest.mark.parametrize(("name", "version"), [("69a41dd", 1)])
+@pytest.mark.parametrize(("name", "version"), [("69a41dd", 1), ("format-2", 2)])
 def test_a_stored_store_is_read_as_it_is_and_then_served(name, version, store, open_live):
     restore(name, store)
     assert_whole(name, store)

@@ -159,7 +159,7 @@ def test_what_comes_late_for_a_deleted_user_is_passed_over(open_live, store):
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "jsonl"])
 def test_a_user_is_one_user_in_the_service_and_in_its_dump(open_live, store, cli, tmp_path, suffix):
     sent = {"+4915": "+4915", "17850.0": "17850", "17850": "17850", " u1 ": "u1", "u1": "u1"}
-    sent |= {id: id for id in ("1.23457E+18", "007", "=x", "-3")}
+    sent |= {id: id for id in ("NULL", "NA", "1.23457E+18", "007", "=x", "-3")}
     live = open_live(store, exploration=0)
     for n, id in enumerate(sent):
         assert live.rank(n, id, candidates=[id]).items == [(id, 1)]
@@ -183,7 +183,7 @@ def test_times_and_metrics_come_back_as_they_were_meant(store):
         events = [
             event("a", time="20250302", metrics={"revenue": 2, "time": 0.1}),
             event("b", time="20250302123000"),
-            event("c", time="1900000000", metrics={"skips": -1e15}),
+            event("c", time="1900000000", metrics={"skips": -1e15, "lacking": None}),
         ]
         assert (opened.add_events(events), opened.add_events(events)) == (3, 0)
         with pytest.raises(lg.InputError, match="another event's id"):

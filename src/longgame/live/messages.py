@@ -115,7 +115,11 @@ Number = Annotated[float, Field(ge=-1e15, le=1e15)]
 Feature = Annotated[bool | int | float | Text | None, WrapValidator(_one_complaint)]
 Features = Annotated[dict[Id, Feature], Field(max_length=MOST_FEATURES)]
 MetricName = Annotated[str, Field(pattern=r"^\w[\w .:/-]{0,63}$")]
-Metrics = Annotated[dict[MetricName, Number], Field(max_length=MOST_METRICS)]
+Metrics = Annotated[
+    dict[MetricName, Number | None],  # a frame's rows have None for the metrics that they lack
+    Field(max_length=MOST_METRICS),
+    AfterValidator(lambda metrics: {name: x for name, x in metrics.items() if x is not None}),
+]
 Time = Annotated[
     int,
     BeforeValidator(microseconds),

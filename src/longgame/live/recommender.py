@@ -47,9 +47,14 @@ _USER = TypeAdapter(dict[str, Id])
 class Live:
     """Each method is one of the service's routes, and returns only once the store has committed.
 
-    `settings` are `exploration`, `hold_sessions`, `holdout`, `shadow` and `seed`, as in
-    docs/serving.md. `reward` is the function that the model was fitted with, if any. Threads may
-    share one `Live`, and processes one store.
+    Threads may share one `Live`, and processes one store.
+
+    Args:
+        model: A fitted model, or its run's folder.
+        store: `sqlite:///PATH` or `postgresql://…`. By default everything stays in memory.
+        reward: The function that the model was fitted with, if any.
+        **settings: `exploration`, `hold_sessions`, `holdout`, `shadow`, `seed`, `metric`,
+            `guardrails` and `lower_is_better`, as in docs/serving.md.
     """
 
     def __init__(
@@ -89,6 +94,7 @@ class Live:
         self.close()
 
     def close(self) -> None:
+        """Let go of the store."""
         self._store.close()
 
     @property
@@ -147,17 +153,38 @@ class Live:
         return [result for result in results if isinstance(result, Decision)]
 
     def add_events(self, events: Iterable[Mapping[str, Any]] | pl.DataFrame) -> int:
-        """Each has id, user, item, time, perhaps feedback and decision. Gives how many are new."""
+        """Record what users did. The batch is stored whole or not at all.
+
+        Args:
+            events: Each has id, user, item and time, and perhaps feedback, decision and metrics.
+
+        Returns:
+            How many of them are new.
+        """
         rows = events.to_dicts() if isinstance(events, pl.DataFrame) else events
         return self._store.add_events(checked(_EVENTS, rows))
 
     def add_reward(self, id: str, decision: str, value: float) -> bool:
-        """Add to the feedback on a decision. Gives whether the reward is new."""
+        """Add to the feedback on a decision.
+
+        Args:
+            id: Names the reward, so that sending it again counts once.
+            decision: The decision's id.
+            value: In the feedback's units.
+
+        Returns:
+            Whether the reward is new.
+        """
         body = {"id": id, "decision": decision, "value": value}
         return self._store.add_reward(checked(_REWARD, body))
 
     def change_items(self, add: Iterable[Any] = (), retire: Iterable[Any] = ()) -> None:
-        """An entry is an id, or {"item": id, "features": {...}}. Adding undoes retiring."""
+        """Add and retire items, with no refit. Adding undoes retiring.
+
+        Args:
+            add: Each entry is an id, or `{"item": id, "features": {...}}`.
+            retire: The ids that are no longer to be shown.
+        """
         changes = checked(_CHANGES, {"add": add, "retire": retire})
         for entry in changes.add:
             if entry.title is not None:
@@ -168,7 +195,11 @@ class Live:
             self._store.change_items(changes)
 
     def delete_user(self, user: str) -> None:
-        """Remove the user from the store, and from now on ignore the model's history of them."""
+        """Remove the user from the store, and from now on ignore the model's history of them.
+
+        Args:
+            user: The user's id.
+        """
         user = checked(_USER, {"user": user})["user"]
         with self._swapping, self._lock:
             self._engine.erase(to_id(user) or user)
