@@ -126,10 +126,7 @@ class ValueScorer:
     ) -> tuple[np.ndarray, Pairs | None]:
         values, pairs = np.zeros(items.shape, np.float32), None
         if self.value is not None:
-            assert batch.sequence is not None
-            model, codes = self._knowing(items)
-            feedback = model.feedback(batch.sequence, batch.timeline, batch.requests, codes)
-            pairs = self.value.features.pairs(batch, items, feedback)
+            pairs = self.value.features.pairs(batch, items, self.relevance)
             values = (query.draw or ValueModel.values)(self.value, pairs)
         if self.critic_weight:
             values = values + self.critic_weight * self.critic(batch, items)

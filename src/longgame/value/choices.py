@@ -102,7 +102,7 @@ def _beside_others(rows: np.ndarray, source: ChoiceSource) -> tuple[Pairs, np.nd
     random = np.random.default_rng([source.seed, *rows[:1]])
     items = np.column_stack([timeline.item[rows], relevance.draws(*past, OTHERS, random)])
     half = None if source.fold is None else source.fold[timeline.user[rows]] % 2
-    pairs = source.features.pairs(batch, items, relevance.feedback(*past, items, half))
+    pairs = source.features.pairs(batch, items, relevance, half)
     # What the others are like says what the behaviour would do here, and nothing of what it did.
     offered = pairs.relations[:, 1:].mean(axis=1)
     known = batch.counts, batch.user, batch.context, pairs.factors, offered, batch.sequence.fast

@@ -4,7 +4,7 @@
     what it is       its embedding, its features, its popularity
     who gets it      the user's factors × the item's
     what came before its likeness to recent items and to the user's taste; whether it is a repeat
-    what it earns    the feedback that the sequence model predicts
+    what it earns    the feedback that the sequence model predicts, now and on the next events
 
 Columns come in groups. Each group's prior variance is learnt, so one with no signal switches off.
 """
@@ -18,12 +18,14 @@ from numba import njit
 
 from longgame.state import pooled
 from longgame.state.encoder import StateBatch
+from longgame.state.relevance import Relevance
 
 MOST_OWN_WEIGHTS, _FEWEST_EVENTS = 1000, 10
 _USER_FACTORS, _ITEM_FACTORS = 14, 12
 _RECENT, _REPEAT_WINDOW = 10, 200
 _LIKENESSES = 8  # the five pooled embeddings, the last item, and the recent ones plain and liked
-RELATIONS = 2 * _LIKENESSES + 4
+_EXPECTED = 3  # the feedback, its square, and the feedback on the events after it
+RELATIONS = 2 * _LIKENESSES + 2 + _EXPECTED
 _OUTLIER = 4.0
 
 
@@ -102,8 +104,8 @@ class ValueFeatures:
             "features": size - self.embedding_dims - 1,
             "popularity": 1,
             "taste": factors * self.item_axes.shape[1],
-            "history": RELATIONS - 2,
-            "feedback": 2,
+            "history": RELATIONS - _EXPECTED,
+            "feedback": _EXPECTED,
             "level": 1,
         }
         ends = np.cumsum(list(widths.values())).tolist()
@@ -130,8 +132,14 @@ class ValueFeatures:
         """Rows of `described` and `slot`."""
         return np.where(items < len(self.slot) - 1, items, -1)
 
-    def pairs(self, batch: StateBatch, items: np.ndarray, feedback: np.ndarray) -> Pairs:
-        """`feedback` is the standardised feedback that each of `items` is expected to get."""
+    def pairs(
+        self,
+        batch: StateBatch,
+        items: np.ndarray,
+        relevance: Relevance,
+        half: np.ndarray | None = None,
+    ) -> Pairs:
+        """`half` is that of each request's user, if `relevance` was trained on them."""
         timeline, (start, opening, end, _) = batch.timeline, map(pooled.read_only, batch.requests)
         relations = np.zeros((*items.shape, RELATIONS), np.float32)
         history = map(pooled.read_only, (timeline.item, timeline.feedback, self.feedback_scale))
@@ -143,8 +151,12 @@ class ValueFeatures:
         for part, columns in enumerate((slice(split), slice(split, pools.shape[2]))):
             likeness = vectors[..., columns] @ pools[..., columns].transpose(0, 2, 1)
             relations[..., part * _LIKENESSES : (part + 1) * _LIKENESSES] = likeness
-        feedback = feedback.clip(-_OUTLIER, _OUTLIER) * self.uses_feedback
-        relations[..., -2], relations[..., -1] = feedback, feedback**2
+        if self.uses_feedback:
+            assert batch.sequence is not None
+            asked = batch.sequence, timeline, batch.requests, items, half
+            now, later = (relevance.feedback(*asked, later=each) for each in (False, True))
+            now = now.clip(-_OUTLIER, _OUTLIER)
+            relations[..., -_EXPECTED:] = np.stack([now, now**2, later], axis=-1)
         tastes = (np.hstack(_tastes(batch)) - self.user_centre) @ self.user_axes
         activity = batch.counts[:, [pooled.MEAN_GAP, pooled.EVENTS_BEFORE]]
         factors = np.hstack([tastes, activity]).clip(-_OUTLIER, _OUTLIER)
@@ -225,8 +237,8 @@ def _relate(
                     pools[request, 7, dim] += liking * described[item[row], dim] / _RECENT
         for column, one in enumerate(items[request]):
             if 0 <= one < n_items and times[one]:
-                relations[request, column, -4] = np.log1p(times[one])
-                relations[request, column, -3] = latest[one] >= openings[request]
+                relations[request, column, 2 * _LIKENESSES] = np.log1p(times[one])
+                relations[request, column, 2 * _LIKENESSES + 1] = latest[one] >= openings[request]
         for row in range(oldest, end):
             if 0 <= item[row] < n_items:
                 times[item[row]] = 0

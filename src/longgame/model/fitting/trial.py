@@ -18,7 +18,8 @@ from longgame.state.feature_context import FeatureContext, some_rows
 from longgame.value.features import Pairs
 from longgame.value.model import ValueModel
 
-_MOST_EVENTS, _MOST_SCORES = 5_000, 100_000_000
+_MOST_SCORES = 100_000_000
+_MOST_EVENTS = {True: 6_000, False: 2_000}  # by whether they are people's own choices
 _RESERVE = 0.25  # of the room under the floor, kept back because later periods differ
 _RARE, _MOST_FIRST_PLACES = 0.001, 0.1  # a share of the events, and of the lists
 _TEMPERATURES, _SAMPLING_COST = (1.0, 0.7, 0.5, 0.35, 0.25, 0.15, 0.1), 0.05
@@ -39,7 +40,7 @@ class Trial:
         """Among the items that were known at `start`."""
         timeline, count = log.timeline, len(scorer.catalogue)
         rows = np.flatnonzero((timeline.time >= start) & (timeline.time < max(stop, start + 1)))
-        rows = some_rows(rows, int(np.clip(_MOST_SCORES // count, 300, _MOST_EVENTS)))
+        rows = some_rows(rows, int(np.clip(_MOST_SCORES // count, 300, _MOST_EVENTS[prepared.is_chosen])))
         unknown = np.arange(np.searchsorted(prepared.known_from, start), count)
         whole = log.before(rows, scorer.catalogue.vectors), Query(rules=Rules(unknown))
         parts = [permitted(scorer.candidates(*part), *part) for part in batches(scorer, *whole)]
