@@ -31,6 +31,7 @@ HEADINGS = [
     "gamma 0", "baseline",
 ]  # fmt: skip
 QUICK_WORLDS, QUICK_STEPS = ["graded", "taste", "none", "kale"], 300
+CHOOSERS = 500
 RERANKED = 60  # of the logging ranker's candidates, where the log is of lists
 
 
@@ -68,13 +69,14 @@ def fit(task, keep, **settings):
 
 
 def best_of_ten(task, model):
-    """The share of the best choice's gain that the model takes, among ten equal candidates."""
-    from longgame.experiments.playing import model_policy
-
-    asked = choices(task.world)
-    equal = np.zeros(asked.candidates.shape)
-    policy = model_policy(model, task.world.item_ids, scores=lambda _: (asked.candidates, equal))
-    found = asked.share(asked.candidates == policy(asked.request))
+    """The share of the best choice's gain that `values` takes, among ten candidates."""
+    asked, ids = choices(task.world, n_users=CHOOSERS), task.world.item_ids
+    later = asked.new_events.partition_by("user", as_dict=True)
+    values = [
+        model.values(user, ids.gather(items), new_events=later.get((user,)), at=int(now))["value"]
+        for user, items, now in zip(asked.users, asked.candidates, asked.request.now, strict=True)
+    ]
+    found = asked.share(np.array(values))
     return "nothing to gain" if np.isnan(found) else f"{found:.0%}"
 
 

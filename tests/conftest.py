@@ -49,11 +49,24 @@ def small_log():
 
 
 @pytest.fixture(scope="session")
-def small_run(small_log, tmp_path_factory):
+def small_items():
+    import polars as pl
+
+    from longgame.worlds.engagement import World
+
+    genres = ["comedy", "drama", "news", "sport", "music", "travel", "crime", "comedy|drama"]
+    topics = World(n_items=60).items().topic
+    return pl.DataFrame(
+        {"item": [f"i{n:04d}" for n in range(60)], "genre": [genres[topic] for topic in topics]}
+    )
+
+
+@pytest.fixture(scope="session")
+def small_run(small_log, small_items, tmp_path_factory):
     import longgame as lg
 
     folder = tmp_path_factory.mktemp("fitted") / "run"
-    lg.fit(small_log, steps=500, out=folder)
+    lg.fit(small_log, items=small_items, steps=500, out=folder)
     return folder
 
 

@@ -8,11 +8,15 @@ import time
 
 import pytest
 import ray
+from polars.testing import assert_frame_equal
 from ray.cluster_utils import Cluster
 
 import longgame as lg
 from longgame.core.cluster import connect, spread
-from longgame.model import batch_recommend, effects
+from longgame.model import batch_recommend
+from longgame.value import choices
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -62,22 +66,48 @@ def test_reading(address, small_log, sessions):
     assert there.events.equals(here.events) and there.notes == here.notes
 
 
-def test_fitting_and_listing(address, small_log, monkeypatch):
-    monkeypatch.setattr(effects, "_CHUNK", 3000)
+def assert_alike(one, other, path="report"):
+    """JSON values, whose numbers may differ by rounding: a worker has its own number of threads."""
+    if isinstance(one, dict):
+        assert one.keys() == other.keys(), path
+        for key in one:
+            assert_alike(one[key], other[key], f"{path}.{key}")
+    elif isinstance(one, list):
+        for index, pair in enumerate(zip(one, other, strict=True)):
+            assert_alike(*pair, f"{path}[{index}]")
+    else:
+        assert one == pytest.approx(other, rel=0.02, abs=2e-3), path
+
+
+def test_fitting(address, small_log, monkeypatch):
+    monkeypatch.setattr(choices, "_ROWS_AT_ONCE", 3000)
+    here, there = (lg.fit(small_log, steps=50, ray=each) for each in (None, address))
+    for key in ("verdict", "users", "decisions", "lift"):
+        assert_alike(there.report[key], here.report[key], key)
+    mine, theirs = (each.effects().sort("item")["effect"] for each in (here, there))
+    assert (mine - theirs).abs().max() <= 0.05 * mine.abs().max()
+
+
+def test_listing(address, small_model, monkeypatch):
     monkeypatch.setattr(batch_recommend, "_USERS_AT_ONCE", 100)
-    here, there = (lg.fit(small_log, steps=250, ray=each) for each in (None, address))
-    assert there.report == here.report
-    assert there.recommend_all(ray=address).equals(here.recommend_all())
+    here, there = (small_model.recommend_all(ray=each) for each in (None, address))
+    assert_frame_equal(
+        there.drop("item", "value", "uncertainty"), here[:, :4].drop("item"), abs_tol=1e-3
+    )
+    assert (there["item"] == here["item"]).mean() > 0.99  # rounding may swap near ties
 
 
 def test_comparing_and_reproducing(address, cli, small_log, tmp_path):
     small_log.write_csv(tmp_path / "log.csv")
-    for command in (
-        ("compare", tmp_path / "log.csv", "--algorithms", "resact,imitation", "--steps", 250),
-        ("reproduce", "chain", "--quick", "--out", tmp_path),
-    ):
-        here, there = (cli(*command, "--json", *more) for more in ((), ("--ray", address)))
-        assert json.loads(there.out) == json.loads(here.out)
+    command = "compare", tmp_path / "log.csv", "--algorithms", "resact,imitation", "--steps", 20
+    found = [json.loads(cli(*command, "--json", *more).out) for more in ((), ("--ray", address))]
+    here, there = (
+        {each["algorithm"]: each["guardrails"]["hit_rate"]["policy"] for each in one["ranking"]}
+        for one in found
+    )
+    assert there == pytest.approx(here, abs=0.02) and len(here) == 2
+    command = "reproduce", "chain", "--quick", "--out", tmp_path, "--json"
+    assert_alike(*(json.loads(cli(*command, *more).out) for more in ((), ("--ray", address))))
 
 
 def test_a_closed_port_is_named_at_once(monkeypatch):

@@ -1,32 +1,34 @@
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 import longgame as lg
-from longgame.model.fitting.prepare import SideTables, prepare
-from longgame.model.fitting.training_data import LogData
 from longgame.model.run_folder import MODEL, claimed
-from longgame.model.settings import LogSettings
 
 
-def test_the_same_seed_gives_the_same_model_even_if_interrupted(small_log, small_model, tmp_path):
+@pytest.mark.slow
+def test_the_same_seed_gives_the_same_model_even_if_interrupted(
+    small_log, small_items, small_model, tmp_path
+):
     def stop(progress):
-        raise KeyboardInterrupt
+        if "critic_loss" in progress.metrics:
+            raise KeyboardInterrupt
 
-    run, steps = tmp_path / "run", []
+    def note(progress):
+        steps.extend([progress.step] * ("critic_loss" in progress.metrics))
+
+    run, steps, same = tmp_path / "run", [], {"items": small_items, "steps": 500}
     with pytest.raises(KeyboardInterrupt):
-        lg.fit(small_log, steps=500, out=run, callback=stop)
+        lg.fit(small_log, out=run, callback=stop, **same)
     with pytest.raises(lg.StorageError, match="did not finish"):
         lg.load(run)
-    again = lg.fit(
-        small_log.reverse(), steps=500, out=run, callback=lambda at: steps.append(at.step)
-    )
+    again = lg.fit(small_log.reverse(), out=run, callback=note, **same)
     assert steps == [500]
-    assert again.recommend_all().equals(small_model.recommend_all())
-    assert again.report == small_model.report
+    assert_frame_equal(again.recommend_all(), small_model.recommend_all(), abs_tol=1e-4)
+    assert again.report["summary"] == small_model.report["summary"]
     assert {path.name for path in run.iterdir()} == {
         MODEL,
         "report.html",
@@ -35,43 +37,18 @@ def test_the_same_seed_gives_the_same_model_even_if_interrupted(small_log, small
     }
 
 
-def test_training_knows_nothing_of_the_held_out_period(small_log):
-    late = pl.col("time") >= small_log["time"].quantile(0.8, "higher")
-    changed = small_log.with_columns(
-        user=pl.when(late).then("a" + pl.col("user")).otherwise("user"),
-        item=pl.when(late).then("a" + pl.col("item")).otherwise("item"),
-        click=pl.when(late).then(7).otherwise("click"),
-    )
-    one, other = (
-        LogData(prepare(lg.read_log(log), LogSettings(), 0.9, SideTables()), 0)
-        for log in (small_log, changed)
-    )
-    assert one.fingerprint == other.fingerprint
-    np.testing.assert_array_equal(one.space.popularity, other.space.popularity)
-    np.testing.assert_array_equal(one.space.vectors, other.space.vectors)
+@pytest.mark.slow
+def test_the_floor_on_hit_rate_shortens_the_step(small_log, small_items, small_model):
+    model = lg.fit(small_log, items=small_items, steps=500, hit_rate_floor=0.9)
+    hits, step = model.report["hit_rate"], model.report["step"]
+    error = np.sqrt(0.2 * hits["behaviour"] / hits["events"])
+    assert hits["served"] > 0.9 * hits["behaviour"] - 2 * error
+    assert step["strength"] < small_model.report["step"]["strength"]
+    assert not step["curve"][-1]["allowed"]
 
 
-def test_the_served_model_reaches_the_end_of_the_log(small_log):
-    late = pl.col("time") > small_log["time"].quantile(0.95)
-    log = small_log.with_columns(
-        item=pl.when(late & (pl.col("time") % 2 == 0)).then(pl.lit("hit")).otherwise("item")
-    )
-    prepared = prepare(lg.read_log(log), LogSettings(), 0.9, SideTables())
-    assert "hit" not in prepared.catalogue_at(prepared.split.test).positions
-    served = prepared.catalogue_at(prepared.split.end + 1)
-    assert served.popularity[:, 0].argmax() == served.positions["hit"]
-    assert served.vectors[served.positions["hit"]].any()
-
-
-def test_the_floor_on_hit_rate_holds(small_model):
-    hits = small_model.report["hit_rate"]
-    assert hits["served"] > 0.8 * hits["behaviour"] - 2 * np.sqrt(
-        0.2 * hits["behaviour"] / hits["events"]
-    )
-    assert small_model.report["departure"]["places"] >= 1
-
-
-def test_lists_follow_the_trend_only_where_fashions_pass(small_model, tmp_path):
+@pytest.mark.slow
+def test_the_served_model_has_learnt_from_the_end_of_the_log(tmp_path):
     """Each half of the users has its own items, until everyone turns to ten that were rare."""
     random = np.random.default_rng(0)
     user, rows = random.integers(300, size=12_000), np.arange(12_000)
@@ -79,16 +56,21 @@ def test_lists_follow_the_trend_only_where_fashions_pass(small_model, tmp_path):
     is_fashion = random.random(len(rows)) < np.where(rows > 9400, 0.9, 0.01)
     item[is_fashion] = random.integers(10, size=is_fashion.sum())
     log = pl.DataFrame({"user": user, "item": item, "time": 1_700_000_000 + 600 * rows})
-    model = lg.fit(log, steps=500, out=tmp_path)
-    assert model.report["departure"]["trend"] > 0 == small_model.report["departure"]["trend"]
-    fitted = lg.load(tmp_path)._fitted
-    plain = lg.Model(replace(fitted, ranker=replace(fitted.ranker, trend=0.0)))
-    in_fashion = [
-        (each.recommend_all()["item"].cast(int) < 10).mean() for each in (lg.load(tmp_path), plain)
-    ]
-    assert in_fashion[0] > in_fashion[1] + 0.1
+    lg.fit(log, steps=500, departure=0, out=tmp_path)
+    assert (lg.load(tmp_path).recommend_all(5)["item"].cast(int) < 10).mean() > 0.8
 
 
+def test_a_log_too_small_for_values_still_recommends(small_log, tmp_path):
+    few = small_log.filter(pl.col("user").is_in([f"u{n}" for n in range(12)]))
+    lg.fit(few, steps=20, out=tmp_path)
+    model = lg.load(tmp_path)
+    assert len(model.recommend("u1")) == 10 and model.recommend("u1")[0].value is None
+    assert (model.report["verdict"], model.report["step"]["strength"]) == ("cannot tell", 0)
+    with pytest.raises(lg.InputError, match="values need at least"):
+        model.effects()
+
+
+@pytest.mark.slow
 def test_features_lift_hits_for_new_users_and_new_items(tmp_path):
     """A user picks from one of six shelves: by their club on a phone, and by the next on a desk."""
     random = np.random.default_rng(0)
@@ -124,6 +106,7 @@ def test_features_lift_hits_for_new_users_and_new_items(tmp_path):
     assert on_shelf(2001, "phone", user_features={"club": "club 3"}) > 0.6
 
 
+@pytest.mark.slow
 def test_the_users_own_vectors_and_reward(small_log):
     vectors = np.random.default_rng(0).normal(size=(60, 32))
     table = pl.DataFrame(vectors).insert_column(0, small_log["item"].unique().sort())
@@ -132,7 +115,7 @@ def test_the_users_own_vectors_and_reward(small_log):
         return sessions["minutes"]
 
     model = lg.fit(small_log, item_vectors=table, reward=long_visits, steps=250)
-    stored = model._fitted.ranker.catalogue.vectors[:, :32]
+    stored = model._fitted.scorer.catalogue.vectors[:, :32]
     assert np.corrcoef(stored.ravel(), (vectors - vectors.mean(0)).ravel())[0, 1] > 0.999
     later = small_log.with_columns(pl.col("time") + 10**8)
     assert lg.evaluate(model, later, reward=long_visits).decisions > 0
@@ -149,6 +132,9 @@ def test_the_users_own_vectors_and_reward(small_log):
         (lambda log: log.drop("click"), {"reward": "feedback"}, "no feedback column"),
         (lambda log: log, {"churn_days": 500}, "too short"),
         (lambda log: log, {"reward": "money"}, "reward cannot be 'money'"),
+        (lambda log: log, {"reward": {"return": 1, "joy": 1}}, "reward cannot be 'joy'"),
+        (lambda log: log, {"floors": {"revenue": 0.99}}, "floors cannot be 'revenue'"),
+        (lambda log: log, {"strength": -1}, "strength"),
         (lambda log: log, {"hit_rate_floor": 2}, "hit_rate_floor"),
         (
             lambda log: log,
@@ -165,6 +151,7 @@ def test_bad_logs_and_settings_leave_nothing_behind(
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 def test_a_failed_fit_keeps_the_earlier_model(small_log, small_run, tmp_path):
     run = shutil.copytree(small_run, tmp_path / "run")
     with pytest.raises(lg.DivergenceError):

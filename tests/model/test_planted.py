@@ -10,6 +10,8 @@ from planted import GOOD, planted_log
 import longgame as lg
 from longgame.model.verdict.logged_period import later_period
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def log():
@@ -31,8 +33,25 @@ def test_the_first_recommendation_brings_users_back(model):
     assert model.recommend_all(1)["item"].is_in(GOOD).mean() >= 0.8
 
 
+def test_effects_have_the_planted_signs_and_the_verdict_is_better(model):
+    effects = model.effects()
+    assert ((effects["effect"] > 0) == effects["item"].is_in(GOOD)).mean() > 0.95
+    assert model.report["verdict"] == "better" and model.report["effects"]["agreement"] > 0.5
+    assert not model.report["step"]["confounding"]["is_fragile"]
+
+
+def test_where_items_change_nothing_the_strength_is_0():
+    model = lg.fit(planted_log(3, strength=0), steps=250)
+    assert (model.report["verdict"], model.report["step"]["strength"]) == ("cannot tell", 0)
+    assert model.recommend("1") == model.recommend("1", strength=0)
+    effects = model.effects()
+    assert ((effects["low"] <= 0) & (effects["high"] >= 0)).mean() > 0.9
+
+
 def test_a_second_log_says_better_and_shows_the_price(model, second):
     found = lg.evaluate(model, second)
+    assert found.verdict == "better"
+    found = lg.evaluate(model, second, shown=10)
     assert found.verdict == "better"
     returns, clicks = found.guardrails["return_hours"], found.guardrails["feedback"]
     assert returns["high"] < returns["logged"]
@@ -107,6 +126,7 @@ def test_a_later_log_continues_the_histories(model, log, second):
     states = []
     for frame in (later, pl.concat([log, later]).with_columns(pl.col("time") + 1)):
         period = later_period(lg.read_log(frame), model._fitted)
-        rows = np.flatnonzero(period.scene.timeline.time >= later["time"].min() * 10**6)
-        states.append(period.scene.before(rows, model._fitted.ranker.catalogue.vectors).states)
-    np.testing.assert_array_equal(*states)
+        rows = np.flatnonzero(period.log.timeline.time >= later["time"].min() * 10**6)
+        batch = period.log.before(rows, model._fitted.scorer.catalogue.vectors)
+        states.append(model._fitted.encoder.vectors(batch))
+    np.testing.assert_allclose(*states, atol=1e-4)

@@ -6,9 +6,9 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from longgame.ranking.ranker import Ranking, Repeats, led_by
 
 import longgame as lg
+from longgame.ranking.candidates import Repeats
 from longgame.ranking.scoring import best_columns
 
 
@@ -17,7 +17,7 @@ def items(ranked):
 
 
 def variant(model, **changes):
-    return lg.Model(replace(model._fitted, ranker=replace(model._fitted.ranker, **changes)))
+    return lg.Model(replace(model._fitted, scorer=replace(model._fitted.scorer, **changes)))
 
 
 @pytest.fixture
@@ -42,7 +42,7 @@ def test_lists_are_distinct_falling_and_prefixes_of_longer_ones(small_model, use
 
 def test_the_policy_leads_and_the_behaviour_fills(small_model):
     own, logged, mixed = (
-        items(variant(small_model, departure=n).recommend("u1")) for n in (10, 0, 3)
+        items(variant(small_model, departure=n, strength=0).recommend("u1")) for n in (10, 0, 3)
     )
     assert mixed == own[:3] + [item for item in logged if item not in own[:3]][:7]
 
@@ -115,6 +115,8 @@ def test_all_users_at_once_equal_one_at_a_time(small_model):
         ({"context": {"device": "phone"}}, "no context feature 'device'"),
         ({"new_events": pl.DataFrame({"x": [1]})}, "need the log's columns"),
         ({"at": "soon"}, "time"),
+        ({"strength": -1}, "strength must be"),
+        ({"seed": 1.5}, "seed must be"),
     ],
 )
 def test_bad_requests(small_model, arguments, message):
@@ -130,7 +132,36 @@ def test_the_quick_top_k_equals_a_sort(scores, data):
     assert best_columns(row, count).tolist() == np.argsort(-row, kind="stable")[:, :count].tolist()
 
 
-def test_a_barred_item_does_not_lead():
-    first = Ranking(np.array([[4, 7]]), np.array([[1.0, -np.inf]]))
-    rest = Ranking(np.array([[2, 4, 5]]), np.array([[9.0, 8.0, 7.0]]))
-    assert led_by(first, rest).items.tolist() == [[4, 2, 5]]
+def test_strength_0_is_relevance_alone_and_more_lifts_the_valuable(small_model):
+    parts = {f"i{n:04d}": small_model.explain("u1", f"i{n:04d}") for n in range(60)}
+    for strength in (0, 2, 1e6):
+        by_hand = sorted(parts, key=lambda i: -parts[i]["relevance"] - strength * parts[i]["value"])
+        assert items(small_model.recommend("u1", 5, strength=strength)) == by_hand[:5]
+
+
+def test_values_explanations_and_lists_agree(small_model, later):
+    ranked = small_model.recommend("u1", 3, new_events=later)
+    values = small_model.values("u1", [*items(ranked), "unheard of"], new_events=later)
+    assert values.columns == ["item", "value", "low", "high"]
+    assert (values["low"] < values["value"]).all() and values["item"][3] == "unheard of"
+    for entry, (_, value, _, high) in zip(ranked, values.iter_rows(), strict=False):
+        why = small_model.explain("u1", entry.item, new_events=later)
+        assert (entry.value, why["value"]) == pytest.approx((value, value), abs=1e-4)
+        assert 1.96 * entry.uncertainty == pytest.approx(high - value, abs=1e-4)
+        assert sum(why["parts"].values()) == pytest.approx(value, abs=1e-4)
+        assert why["score"] == pytest.approx(entry.score, abs=1e-2)
+
+
+def test_a_categorys_effect_is_the_mean_of_its_items(small_model, small_items):
+    each, by_genre = small_model.effects(), small_model.effects(by="genre")
+    assert each.columns == ["item", "effect", "low", "high", "events"]
+    assert by_genre.columns == ["genre", *each.columns[1:]]
+    news = each.join(small_items.filter(genre="news"), "item")
+    found = by_genre.filter(genre="news").row(0, named=True)
+    assert found["events"] == news["events"].sum()
+    mean = np.average(news["effect"], weights=news["events"])
+    assert found["effect"] == pytest.approx(mean, abs=0.05 * each["effect"].std())
+    with pytest.raises(lg.InputError, match="no column 'colour'"):
+        small_model.effects(by="colour")
+    with pytest.raises(lg.InputError, match="no outcome 'joy'"):
+        small_model.effects(outcome="joy")

@@ -5,31 +5,30 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
-import polars as pl
 import pytest
-from longgame.ranking.ranker import Repeats
 
 import longgame as lg
 from longgame.model import batch_recommend
-from longgame.ranking.catalogue import Catalogue
+from longgame.ranking.candidates import Repeats
 from longgame.ranking.index import ItemIndex
 
 
 @pytest.fixture(scope="module")
 def large(small_model):
-    """The small model, with 500 variants of each item."""
+    """The small model, with 30,000 more items that have no events."""
     fitted, random = small_model._fitted, np.random.default_rng(0)
-    few = fitted.ranker.catalogue.select(np.tile(np.arange(60), 500))
-    vectors = few.vectors + random.normal(0, 0.03, few.vectors.shape).astype("f4")
-    ids = pl.Series(np.arange(len(few))).cast(pl.String)
-    catalogue = Catalogue(ids, vectors, few.effect, few.popularity)
-    return replace(fitted, ranker=replace(fitted.ranker, catalogue=catalogue))
+    catalogue = fitted.scorer.catalogue.with_new([str(item) for item in range(30_000)])
+    scorer = fitted.scorer.with_new_items(catalogue, np.zeros((30_000, 0), "f4"))
+    vectors = np.tile(scorer.relevance.vectors[:60], (501, 1))
+    vectors += random.normal(0, 0.1 * vectors.std(), vectors.shape).astype("f4")
+    encoder = replace(scorer.encoder, relevance=replace(scorer.relevance, vectors=vectors))
+    return replace(fitted, scorer=replace(scorer, encoder=encoder, strength=0.0))
 
 
-@pytest.mark.parametrize("repeats", [Repeats(allowed=False), Repeats(earlier=4.0)])
-@pytest.mark.parametrize("excluded", [0, 29_000])
-def test_the_index_finds_the_exact_lists(large, monkeypatch, repeats, excluded):
-    model = lg.Model(replace(large, ranker=replace(large.ranker, repeats=repeats)))
+@pytest.mark.slow
+@pytest.mark.parametrize(("allowed", "excluded"), [(True, 0), (False, 0), (False, 29_900)])
+def test_the_index_finds_the_exact_lists(large, monkeypatch, allowed, excluded):
+    model = lg.Model(replace(large, scorer=replace(large.scorer, repeats=Repeats(allowed))))
     exclude = [str(item) for item in range(30_000 - excluded, 30_000)]
     exact, searches, shortlist = model.recommend_all(exclude=exclude), [], ItemIndex.shortlist
     monkeypatch.setattr(batch_recommend, "INDEXED_ITEMS", 0)
@@ -38,7 +37,7 @@ def test_the_index_finds_the_exact_lists(large, monkeypatch, repeats, excluded):
         ItemIndex, "shortlist", lambda *a: searches.append(len(a[1])) or shortlist(*a)
     )
     found = model.recommend_all(exclude=exclude)
-    assert searches[-1] == 300
+    assert sum(searches[-10:]) == 300  # in batches of 32
     assert found.height == exact.height and not found["item"].is_in(exclude).any()
     assert found.join(exact, ["user", "item"]).height >= 0.95 * exact.height
 
@@ -58,7 +57,7 @@ def test_a_fit_too_large_for_memory_or_disk_is_refused(small_log, small_run, tmp
 def test_vast_networks_and_tables_are_refused(small_log, small_model, monkeypatch):
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=2**33))
     with pytest.raises(lg.InputError, match="Lower hidden"):
-        lg.fit(small_log, hidden=[8192] * 16)
+        lg.fit(small_log, hidden=[8192] * 16, steps=10)
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=2**18))
     with pytest.raises(lg.InputError, match="Lower k"):
         small_model.recommend_all(10**9)

@@ -3,7 +3,7 @@
     π(i | s) ∝ β(i | s) · exp(strength × value(s, i))
 
 The logged item and a few other draws from β are exchangeable, so their softmax gives an importance
-ratio that has mean 1 and a small bound. The gain is the sum of (ratio − 1) × the outcome's residual.
+ratio that has mean 1 and a small bound. The gain sums (ratio − 1) × the outcome's residual.
 """
 
 from dataclasses import dataclass

@@ -1,8 +1,7 @@
 """Several methods on one log. Half of the held-out users rank them; the others judge the winner."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,23 +12,22 @@ from longgame.core.stages import logger
 from longgame.data.event_log import EventLog
 from longgame.evaluation.verdict import Evaluation
 from longgame.model.fitted import Fitted
-from longgame.model.fitting.learn import ranker_of, train_on, up_to_date
-from longgame.model.fitting.prepare import Prepared, SideTables, prepare
+from longgame.model.fitting.findings import assembled
+from longgame.model.fitting.learn import Groundwork, lay_groundwork, scorer_of
+from longgame.model.fitting.prepare import SideTables
 from longgame.model.fitting.resource_checks import require_room_to_fit
-from longgame.model.fitting.training_data import LogData
-from longgame.model.settings import FitSettings, LogSettings
-from longgame.model.verdict.logged_period import held_out_period
+from longgame.model.settings import FitSettings
 from longgame.model.verdict.served_list import judge_period
-from longgame.offline.algorithm import TrainSettings
-from longgame.offline.trained import Trained
-from longgame.ranking.ranker import PAGE, Ranker
+from longgame.ranking.candidates import PAGE
+from longgame.ranking.scorer import ValueScorer
+
+_EFFORT = 0.25
 
 
 class Contender(NamedTuple):
     label: str
-    fitted: Fitted | None  # None if training diverged
-    as_trained: Ranker | None  # with the catalogue of the training period's end
-    prepared: Prepared
+    fitted: Fitted | None  # trained on the even folds of users; None if training diverged
+    ground: Groundwork
     failure: str | None = None
 
 
@@ -54,37 +52,30 @@ class Standings:
 def contenders(
     log: EventLog, entries: Mapping[str, FitSettings], ray: str | None = None
 ) -> Iterator[Contender]:
-    """Train each entry. Those that read the log alike share its preparation and its behaviour."""
-
-    @cache
-    def prepared_for(settings: LogSettings, gamma: float) -> Prepared:
-        return prepare(log, settings, gamma, SideTables(), ray=ray)
-
-    @cache
-    def behaviour_of(prepared: Prepared, settings: TrainSettings) -> Trained:
-        return train_on(LogData(prepared, settings.seed), "imitation", settings)
-
-    logs = {label: prepared_for(each.log, each.training.gamma) for label, each in entries.items()}
-    results = spread(ray, _trained_or_why_not, entries, entries, logs)
-    for (label, settings), policy in zip(entries.items(), results, strict=True):
+    """Train each entry. Those that read the log alike share its states and values."""
+    shared: dict[str, Groundwork] = {}
+    grounds = {}
+    for label, each in entries.items():
+        if (key := repr((each.log, each.training.seed))) not in shared:
+            shared[key] = lay_groundwork(log, each, SideTables(), ray=ray)
+        grounds[label] = shared[key]
+    results = spread(ray, _trained_or_why_not, entries, entries, grounds)
+    for (label, settings), scorer in zip(entries.items(), results, strict=True):
         logger.info("Trained %s", label)
-        if isinstance(policy, str):
-            yield Contender(label, None, None, logs[label], policy)
-            continue
-        behaviour = policy
-        if not policy.algorithm.reconstructs_items:
-            behaviour = behaviour_of(logs[label], settings.for_behaviour())
-        ranker = ranker_of(policy, behaviour, logs[label], settings)
-        fitted = up_to_date(log, logs[label], ranker, settings, SideTables())
-        yield Contender(label, fitted, ranker, logs[label])
+        ground = grounds[label]
+        if isinstance(scorer, str):
+            yield Contender(label, None, ground, scorer)
+        else:
+            yield Contender(
+                label, assembled(log, ground.tables, ground.prepared, scorer, settings), ground
+            )
 
 
 def _trained_or_why_not(
-    label: str, entries: Mapping[str, FitSettings], logs: Mapping[str, Prepared]
-) -> Trained | str:
-    name, _, settings = entries[label]
+    label: str, entries: Mapping[str, FitSettings], grounds: Mapping[str, Groundwork]
+) -> ValueScorer | str:
     try:
-        return train_on(LogData(logs[label], settings.seed), name, settings)
+        return scorer_of(grounds[label], entries[label])
     except DivergenceError as error:
         return str(error)
 
@@ -100,26 +91,23 @@ def compare(
         raise InputError("compare takes its methods from --algorithms, and has no preset.")
     checked = [FitSettings.of(name, None, {**settings, "departure": PAGE}) for name in methods]
     require_room_to_fit(log, checked[0].log, None)
-    chooses = np.random.default_rng(0).permutation(len(log.user_ids)) % 2 == 0
 
-    def judged(entry: Contender, half: np.ndarray) -> Evaluation:
-        assert entry.fitted is not None and entry.as_trained is not None
-        period = held_out_period(log, entry.prepared)
-        is_judged = period.is_judged & half[period.scene.timeline.user]
-        period = replace(period, is_judged=is_judged if is_judged.any() else period.is_judged)
-        fitted = replace(entry.fitted, ranker=entry.as_trained)
-        return judge_period(fitted, period, gamma=gamma).evaluation
+    def judged(entry: Contender, fold: int) -> Evaluation:
+        assert entry.fitted is not None
+        period = entry.ground.period(fold)
+        period = period if period.is_judged.any() else entry.ground.period(1, 3)
+        return judge_period(entry.fitted, period, gamma=gamma, effort=_EFFORT).evaluation
 
     gamma = max(each.training.gamma for each in checked)
     entries = list(contenders(log, {each.algorithm: each for each in checked}, ray))
-    found = {entry.label: judged(entry, chooses) for entry in entries if entry.fitted}
+    found = {entry.label: judged(entry, 1) for entry in entries if entry.fitted}
     order = sorted(found, key=lambda name: -_estimate(found[name]))
     failures = {entry.label: entry.failure for entry in entries if entry.failure}
     ranking = {name: found[name] for name in order}
     if not order or found[order[0]].difference is None:
         return Standings(ranking, failures, None, None)
     winner = next(entry for entry in entries if entry.label == order[0])
-    return Standings(ranking, failures, winner.label, judged(winner, ~chooses))
+    return Standings(ranking, failures, winner.label, judged(winner, 3))
 
 
 def _estimate(evaluation: Evaluation) -> float:

@@ -26,6 +26,7 @@ from longgame.model.fitted import Fitted
 from longgame.model.settings import FitSettings
 from longgame.offline.algorithms import METHODS
 from longgame.ranking.candidates import PAGE
+from longgame.ranking.scorer import ValueScorer
 from longgame.worlds.engagement import World
 from longgame.worlds.rollout import click_chaser, simulate
 
@@ -98,12 +99,12 @@ def gains(
     entries: Mapping[str, FitSettings], size: Size, seed: int, sweep: bool = False
 ) -> Iterator[Gain]:
     """All entries are judged by the first one's reward."""
-    world, reward = World(seed=seed), next(iter(entries.values())).log.reward
+    world, reward = World(seed=seed), str(next(iter(entries.values())).log.reward)
     log = read_log(simulate(world, click_chaser, size.logged_users, seed).frame())
     later = simulate(world, click_chaser, size.logged_users, seed + 1)
     second = read_log(later.frame(user_prefix="v"))
     results = list(contenders(log, entries))
-    rule = results[0].prepared.rule
+    rule = results[0].ground.prepared.rule
     waiting = waiting_users(world, click_chaser, rule, size.true_users, seed)
     logged = true_value(copy.deepcopy(waiting), click_chaser, rule, _GAMMA).mean()
 
@@ -120,13 +121,19 @@ def gains(
             reward, label, true_gain(fitted, _SHOWN), 100 * lift.estimate if lift else np.nan
         )
         if sweep and label == "resact":
-
-            def with_best_of(count: int, fitted: Fitted = fitted) -> Fitted:
-                return replace(fitted, ranker=replace(fitted.ranker, candidates=count))
-
-            yield Gain(reward, "without selection", true_gain(with_best_of(1), _SHOWN))
+            yield Gain(reward, "without selection", true_gain(_best_of(fitted, 1, PAGE), _SHOWN))
             for count in size.candidates:
-                yield Gain(reward, f"first place, n = {count}", true_gain(with_best_of(count), 1))
+                first = true_gain(_best_of(fitted, count, 1), 1)
+                yield Gain(reward, f"first place, n = {count}", first)
+
+
+def _best_of(fitted: Fitted, count: int, places: int) -> Fitted:
+    """The same networks, selecting among `count` items to fill the first `places`."""
+    scorer = fitted.scorer
+    assert isinstance(scorer, ValueScorer) and scorer.policy is not None
+    settings = scorer.policy.algorithm.settings.model_copy(update={"candidates": count})
+    policy = replace(scorer.policy, algorithm=replace(scorer.policy.algorithm, settings=settings))
+    return replace(fitted, scorer=replace(scorer, policy=policy, departure=places))
 
 
 def summarise(found: list[Gain], out: Path) -> list[Figure]:

@@ -7,6 +7,8 @@ import numpy as np
 from longgame.data.timeline import Timeline
 from longgame.io.times import MICROSECONDS
 from longgame.model.fitted import Fitted
+from longgame.ranking.candidates import Query
+from longgame.ranking.pipeline import rank
 from longgame.state.pooled import Requests, first_at_least
 from longgame.value.rewards import RewardRule
 from longgame.worlds.engagement import DAY, Users, World
@@ -22,8 +24,8 @@ def as_recommender(fitted: Fitted, world: World, shown: np.ndarray | None = None
     """
     chances = np.ones(1) if shown is None else shown
     ids = item_ids(world)
-    to_model = fitted.ranker.catalogue.find(ids)
-    to_world = ids.search_sorted(fitted.ranker.catalogue.ids).to_numpy()
+    to_model = fitted.scorer.catalogue.find(ids)
+    to_world = ids.search_sorted(fitted.scorer.catalogue.ids).to_numpy()
 
     def recommender(record: Record, users: np.ndarray) -> np.ndarray:
         count = record.count[users]
@@ -36,8 +38,10 @@ def as_recommender(fitted: Fitted, world: World, shown: np.ndarray | None = None
         end = count.cumsum()
         opening = first_at_least(session, end - count, end, record.users.session[users])
         requests = Requests(end - count, opening, end, record.now(users))
-        features = fitted.histories.features_of(None).repeat(len(users), axis=0)
-        items = fitted.ranker.rank(fitted.situations(past, requests, features), len(chances)).items
+        features = fitted.encoder.user.encode(None, len(users))
+        items = rank(
+            fitted.scorer, fitted.states(past, requests, features), Query(len(chances))
+        ).items
         # Where the model has nothing left that it would show, the world shows something at random.
         chance = np.full((len(users), world.n_items), 1e-12)
         row, place = np.nonzero(items >= 0)

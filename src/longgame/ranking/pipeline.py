@@ -1,4 +1,4 @@
-"""The one way from requests to lists, for `recommend`, `recommend_all`, the verdict and the service.
+"""The one way from requests to lists, which recommending, judging and serving all take.
 
 candidates → relevance + strength × value → rules → a list, with its probabilities
 """

@@ -42,7 +42,7 @@ from longgame.value.features import Pairs
 from longgame.value.model import ValueModel
 from longgame.value.positions import Positions
 
-MOST_RELEVANT, _MOST_VALUABLE, _PROPOSED = 64, 22, PAGE
+MOST_RELEVANT, _MOST_VALUABLE = 64, 22
 SEARCHED, _LATEST = 256, 64  # with an index: the items that it finds, and the user's own
 
 
@@ -155,7 +155,7 @@ class ValueScorer:
                 )
             if self.policy is not None and pool is None:
                 proposed = self._proposals(batch) @ self.catalogue.keys
-                short.append(best_columns(proposed + barred, max(_PROPOSED, slots)))
+                short.append(best_columns(proposed + barred, max(self._selected, slots)))
         columns = np.hstack([*short, relevant[:, MOST_RELEVANT:]])
         rows = np.arange(batch.size)[:, None]
         items = columns if pool is None else pool[rows, columns]
@@ -210,6 +210,15 @@ class ValueScorer:
         own, shift = self.policy.propose(self.encoder.vectors(batch))
         return shift if own is None else own + shift
 
+    @property
+    def _selected(self) -> int:
+        """How many of the actor's favourites the value selects among."""
+        if self.policy is None or self.policy.nets.critic is None:
+            return 1
+        if self.value is None:
+            return self.policy.algorithm.candidates
+        return getattr(self.policy.algorithm.settings, "candidates", PAGE)
+
     def _with_slots(
         self, candidates: Candidates, batch: StateBatch, query: Query, slots: int
     ) -> Candidates:
@@ -217,13 +226,13 @@ class ValueScorer:
         items, rows = candidates.items, np.arange(batch.size)[:, None]
         is_open = (candidates.tier == SHORTLIST) & allowed(items, batch, query)
         is_open &= ~np.isin(items, query.rules.pinned)
-        liking, count = candidates.value, max(PAGE, slots)
+        liking = candidates.value
         if self.policy is not None:
             keys = self.catalogue.keys.T[np.clip(items, 0, len(self.catalogue) - 1)]
             liking = (keys @ self._proposals(batch)[..., None])[..., 0]
-            count = max(self.policy.algorithm.candidates, slots) if self.value is None else count
-        best = np.argsort(np.where(is_open, -liking, np.inf), axis=1, kind="stable")[:, :count]
-        if self.value is not None or (self.policy and self.policy.algorithm.candidates > 1):
+        order = np.argsort(np.where(is_open, -liking, np.inf), axis=1, kind="stable")
+        best = order[:, : max(self._selected, slots)]
+        if self._selected > 1:
             values = np.where(is_open, candidates.value, -np.inf)[rows, best]
             best = best[rows, np.argsort(-values, axis=1, kind="stable")]
         best, tier = best[:, :slots], candidates.tier.copy()

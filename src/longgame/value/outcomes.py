@@ -65,7 +65,7 @@ class OutcomeRule:
         came_back = gap <= reward.churn_horizon
         mean_gap = float(gap[came_back].mean()) if came_back.any() else reward.usual_gap
         rule = cls(reward, sessions, (0.0, 0.0), {}, limits, mean_gap, float(came_back.mean()))
-        # A ratio of gaps has a long tail. Its line in the log gap has the same slope and less noise.
+        # A ratio of gaps has a long tail. Its line in the log gap has the same slope, less noise.
         soon, returns = rule._log_speed(gap), reward.parts(timeline, function)["return"][is_in]
         slope = np.cov(soon, returns, bias=True)[0, 1] / max(soon.var(), 1e-9)
         rule = replace(rule, line=(float(returns.mean() - slope * soon.mean()), float(slope)))

@@ -111,7 +111,7 @@ class RewardRule:
         function: RewardFunction | None = None,
         metrics: Mapping[str, np.ndarray] | None = None,
     ) -> dict[str, np.ndarray]:
-        """Each session's return time, length, feedback, metrics and any reward of the user's own."""
+        """Each session's return time, length, feedback, metrics and any custom reward."""
         sessions, usual = timeline.sessions, None
         if self.paper:
             user = timeline.user[sessions.first]

@@ -14,7 +14,10 @@ def command(
         Path, typer.Option(metavar="RUN", help="The folder for the log, model and report.")
     ] = Path("longgame-demo"),
     seed: Annotated[int, typer.Option(min=0, help="Picks the world, the log and the fit.")] = 0,
-    users: Annotated[int, typer.Option(min=20, max=50_000, help="Users in the log.")] = 2300,
+    users: Annotated[
+        int | None,
+        typer.Option(min=20, max=50_000, help="Users in the log. [default: for 100,000 events]"),
+    ] = None,
     steps: Steps = None,
     as_json: AsJson = False,
 ) -> None:
@@ -31,15 +34,15 @@ def command(
     rows = [
         (
             name,
-            f"{each.clicks:.1f} ± {each.clicks_error:.1f}",
-            f"{each.clicks / truth[LOGGING].clicks - 1:+.0%}",
-            f"{each.sessions:.1f}",
+            f"{each.sessions:.1f} ± {each.sessions_error:.1f}",
+            f"{each.sessions / truth[LOGGING].sessions - 1:+.0%}",
+            f"{each.clicks:.1f}",
             f"{each.session_length:.2f}",
             f"{each.click_rate:.0%}",
         )
         for name, each in truth.items()
     ]
-    header = "policy", "clicks", "change", "sessions", "session length", "click rate"
-    print_table(header, rows, title="True engagement of a new user over 60 days")
+    header = "policy", "visits", "change", "clicks", "session length", "click rate"
+    print_table(header, rows, title="True engagement of a new user")
     print(f"\nFrom the log alone: {model.report['summary']}")
-    print(f"Next: open {out / 'report.html'}, or run: longgame recommend {out} --user u1")
+    print(f"Next: open {out / 'report.html'}, or run: longgame effects {out} --by genre")

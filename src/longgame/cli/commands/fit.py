@@ -14,6 +14,7 @@ from longgame.cli.settings_options import (
     Seed,
     SettingsFile,
     Steps,
+    assigned,
     gather,
 )
 from longgame.cli.summaries import print_fit, say_what_was_read
@@ -37,7 +38,17 @@ def command(
         float | None, typer.Option(help="A session's discount. [default: 0.9]")
     ] = None,
     hit_rate_floor: Annotated[
-        float | None, typer.Option(help="The share of the hit rate to keep. [default: 0.8]")
+        float | None, typer.Option(help="The share of the hit rate to keep. [default: by the log]")
+    ] = None,
+    floors: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=SHARE", help="The share of a metric to keep: revenue=0.99."),
+    ] = None,
+    strength: Annotated[
+        float | None, typer.Option(help="The weight of value in a list. [default: chosen]")
+    ] = None,
+    departure: Annotated[
+        int | None, typer.Option(help="First places for the policy; 0 is relevance alone.")
     ] = None,
     churn_days: Annotated[
         float | None, typer.Option(help="A longer absence is leaving. [default: from the log]")
@@ -66,6 +77,9 @@ def command(
         preset=preset,
         gamma=gamma,
         hit_rate_floor=hit_rate_floor,
+        floors=assigned("--floors", floors, float),
+        strength=strength,
+        departure=departure,
         churn_days=churn_days,
     )
     refuse_others(out)

@@ -135,7 +135,7 @@ def judged_model(ground: Groundwork, half: ValueScorer, settings: FitSettings) -
             step, weight = _step(ground, fit, half, settings)
             scorer = replace(half, value=fit.model, critic_weight=weight)
             validation = trial(replace(scorer, strength=step.strengths[-3]), *split[:2])
-        is_plain = given.departure == 0 or (half.policy and half.policy.nets.critic is None)
+        is_plain = given.departure == 0 or settings.algorithm in ("imitation", "cvae")
         wanted = 0.0 if is_plain and given.strength is None else given.strength
         floors, gamma = given.floors or {}, settings.training.gamma
         chosen = choose(step, fit.model, validation, floor, floors, gamma, wanted)

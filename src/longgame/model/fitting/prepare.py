@@ -21,7 +21,7 @@ from longgame.state.pooled import PooledEncoder
 from longgame.state.popularity import popularity_at
 from longgame.state.text import TextEncoder
 from longgame.value.choices import FOLDS
-from longgame.value.rewards import HOUR, Outcomes, RewardFunction, RewardRule
+from longgame.value.rewards import Outcomes, RewardFunction, RewardRule
 
 _FEWEST_TRAINING_EVENTS = 10
 _REPEAT_SHARE = 0.02  # below it, repeats are slips such as a changed rating
@@ -100,8 +100,8 @@ def prepare(
     outcomes = rule.outcomes(timeline, split.end, function, log.metrics)
     if settings.churn_days and not outcomes.uncensored.any():
         raise InputError(
-            f"The log is too short: no session is followed by the {rule.churn_horizon / (24 * HOUR):.3g} "
-            "days that it takes to tell whether its user has left. Use a longer log, or a shorter "
+            f"The log is too short: no session is followed by the {settings.churn_days:.3g} days "
+            "that it takes to tell whether its user has left. Use a longer log, or a shorter "
             "--churn-days (churn_days= in Python)."
         )
     return Prepared(
@@ -158,8 +158,8 @@ def _checked_reward(
     for setting, names in (("reward", reward_names), ("floors", list(settings.floors or ()))):
         if unknown := [name for name in names if name not in known]:
             raise InputError(
-                f"The setting {setting} cannot be {unknown[0]!r}. This log has: {', '.join(known)}. "
-                "Name a metric's column with --metric-column (metric_columns= in Python)."
+                f"The setting {setting} cannot be {unknown[0]!r}. This log has: "
+                f"{', '.join(known)}. Name a metric with --metric-column (metric_columns=)."
             )
         if "feedback" in names and not columns.feedback:
             raise InputError(
@@ -188,7 +188,7 @@ def _check(
         raise InputError(
             "No user in the log returns for a second session, so there is no return time to learn "
             "from. Use a longer log or a shorter --session-gap, and check --user-column. For "
-            "relevance alone, use --set departure=0."
+            "relevance alone, use --departure 0."
         )
     if (training := (timeline.time < split.validation).sum()) < _FEWEST_TRAINING_EVENTS:
         raise InputError(
@@ -225,7 +225,7 @@ def _features_of(table: pl.DataFrame | None) -> pl.DataFrame | None:
 
 
 def _attributes(items: pl.DataFrame) -> pl.DataFrame:
-    """The columns that rules may name: all of the text, and the numbers unless they are a vector."""
+    """The columns that rules may name: all text, and the numbers unless they are a vector."""
     table = items.drop("id", "title", strict=False)
     return as_text(table if table.width <= _MOST_ATTRIBUTES else table.select(pl.col(pl.String)))
 

@@ -40,7 +40,9 @@ class Trial:
         """Among the items that were known at `start`."""
         timeline, count = log.timeline, len(scorer.catalogue)
         rows = np.flatnonzero((timeline.time >= start) & (timeline.time < max(stop, start + 1)))
-        rows = some_rows(rows, int(np.clip(_MOST_SCORES // count, 300, _MOST_EVENTS[prepared.is_chosen])))
+        rows = some_rows(
+            rows, int(np.clip(_MOST_SCORES // count, 300, _MOST_EVENTS[prepared.is_chosen]))
+        )
         unknown = np.arange(np.searchsorted(prepared.known_from, start), count)
         whole = log.before(rows, scorer.catalogue.vectors), Query(rules=Rules(unknown))
         parts = [permitted(scorer.candidates(*part), *part) for part in batches(scorer, *whole)]

@@ -70,10 +70,11 @@ def fit_values(
     rows = rows[some_users(timeline.user[rows], settings.log.value_events)]
     users = len(np.unique(timeline.user[rows]))
     if users < FEWEST_USERS or len(rows) < _FEWEST_EVENTS:
+        days = prepared.rule.churn_horizon / (24 * HOUR)
         return (
-            f"only {len(rows):,} events of {users:,} users are followed by the "
-            f"{prepared.rule.churn_horizon / (24 * HOUR):.3g} days that it takes to see who returns, "
-            f"and values need at least {_FEWEST_EVENTS} events of {FEWEST_USERS} users"
+            f"only {len(rows):,} events of {users:,} users are followed by the {days:.3g} days "
+            f"that it takes to see who returns, and values need at least {_FEWEST_EVENTS} events "
+            f"of {FEWEST_USERS} users"
         )
 
     vectors = prepared.catalogue.vectors

@@ -93,8 +93,8 @@ class Step:
             )
         if self._is_deterministic():
             detail = (
-                "the ranker that made this log leaves almost nothing to chance, so what an item does "
-                "cannot be told apart from who was shown it"
+                "the ranker that made this log leaves almost nothing to chance, so what an item "
+                "does cannot be told apart from who was shown it"
             )
             return "poor overlap", detail, _RANDOMISE
         if self.confounding.fails_placebo:
@@ -151,8 +151,8 @@ class Step:
         verdict, found = "better" if change.low > 0 else "worse", self.confounding
         summary = f"The new policy looks {verdict}: {figures}."
         undone = (
-            f"A hidden cause that explains {found.robustness:.1%} of the variation in both what was "
-            "shown and what followed would undo it."
+            f"A hidden cause that explains {found.robustness:.1%} of the variation in both what "
+            "was shown and what followed would undo it."
         )
         if self._is_fragile:
             summary += f" This is fragile. {undone} The log has signs of one."
