@@ -32,7 +32,7 @@ def test_sums_stop_when_a_user_leaves_and_are_unknown_past_the_end():
     rule = OutcomeRule.of(RULE, events, 10 * DAY, 4, None, {})
     uncensored = RULE.outcomes(events, 10 * DAY).uncensored
     found = rule.observe(
-        events, np.array([0, 5]), rule.by_session(events, None, {}), uncensored, {}
+        events, np.array([0, 5]), rule.by_session(events, None, {}), uncensored, {}, 10 * DAY
     )
     columns = [n for n, outcome in enumerate(rule.outcomes) if outcome.kind == "feedback"]
     # The event's own, the rest of its session, the next two sessions, and the one after.

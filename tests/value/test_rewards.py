@@ -3,7 +3,6 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from longgame.value.item_effects import Controls, Evidence, item_effects
 
 import longgame as lg
 from longgame.data.timeline import Timeline
@@ -115,30 +114,3 @@ def test_popularity_knows_only_the_past_and_favours_the_recent():
     )
     assert now[:, 0].argsort().tolist() == [2, 0, 1]
     assert now[:, -1].argsort().tolist() == [2, 1, 0]
-
-
-@pytest.mark.parametrize("spread", [0.0, 0.2])
-def test_item_effects_are_calibrated_and_borrow_from_a_precise_outcome(spread):
-    random = np.random.default_rng(0)
-    truth, item = spread * random.normal(size=400), random.integers(400, size=80_000)
-    control = random.normal(size=len(item))
-    noise = random.normal(size=(len(item), 2)) * [0.5, 5]
-    outcomes = truth[item, None] * [-1, 1] + 3 * control[:, None] + noise
-    residuals = Controls.of(control[:, None], outcomes).residuals(control[:, None], outcomes)
-    evidence = Evidence(item, random.integers(2, size=len(item)), residuals)
-    found = item_effects([evidence], 400, 2).means[:, 1]
-    raw_error = 5 / np.sqrt(200)
-    assert np.sqrt(np.mean((found - truth) ** 2)) < raw_error / 5
-
-
-def test_harmless_items_are_not_ranked_backwards_because_the_best_liked_do_harm():
-    random = np.random.default_rng(0)
-    is_bait, appeal = np.arange(300) < 60, 0.2 * random.normal(size=300)
-    truth = np.column_stack([appeal + 1.5 * is_bait, appeal - 1.5 * is_bait])
-    item = random.integers(300, size=90_000)
-    outcomes = truth[item] - truth.mean(0) + random.normal(size=(len(item), 2)) * [1, 8]
-    evidence = Evidence(item, random.integers(2, size=len(item)), outcomes)
-    later = item_effects([evidence], 301, 2).means[:, 1]
-    assert later[:300][is_bait].max() < later[:300][~is_bait].min()
-    assert np.corrcoef(later[:300][~is_bait], appeal[~is_bait])[0, 1] > 0.3
-    assert later[300] == 0  # never logged

@@ -92,7 +92,7 @@ def _step_on(fitted: Fitted, period: LoggedPeriod, function: RewardFunction | No
     rows = np.flatnonzero(period.is_judged & np.repeat(outcomes.uncensored, timeline.sessions.rows))
     rows = rows[some_users(timeline.user[rows], fitted.settings["value_events"])]
     source = ChoiceSource(log, vectors, value.features, value.rule, value.attention, function)
-    choices, leading = gather(source, rows, outcomes.uncensored)
+    choices, leading = gather(source, rows, outcomes.uncensored, period.end)
     fold = choices.user % FOLDS
     _, residuals = Baseline.cross_fitted(choices.controls, leading, choices.observed, fold)
     values = np.vstack([value.values(choices.pairs.select(part)) for part in chunks(len(rows))])

@@ -11,7 +11,8 @@ import numpy as np
 from scipy.signal import lfilter
 
 from longgame.data.timeline import Timeline
-from longgame.state.feature_context import chunks
+from longgame.state.feature_context import FeatureContext, chunks
+from longgame.value.features import ValueFeatures
 from longgame.value.outcomes import Observed, OutcomeRule
 
 _DECAYS = 0.0, 0.5, 0.85
@@ -46,6 +47,20 @@ def history_controls(
         current.append(so_far[tie] - so_far[first])
     tenure = number[session, None] == np.arange(_FIRST_SESSIONS)
     return np.column_stack([table, *current, tenure]).astype("f4")
+
+
+def exposure_controls(log: FeatureContext, rows: np.ndarray, features: ValueFeatures) -> np.ndarray:
+    """All that the user has had so far, by what the items are, since their effects may add up."""
+    timeline = log.timeline
+    own = np.flatnonzero(np.isin(timeline.user, timeline.user[rows], kind="table"))
+    start = np.searchsorted(timeline.user[own], timeline.user[rows])
+    stop, items = np.searchsorted(own, timeline.ties[0][rows]), features.known(timeline.item[own])
+    uptake = features.uptake(log.encoder.pooled.liking(timeline.feedback[own]))
+    columns = []
+    for column in features.described[:, features.nature].T:
+        so_far = np.append(0, (column[items] * uptake).cumsum(dtype="f8"))
+        columns.append((so_far[stop] - so_far[start]).astype("f4"))
+    return np.column_stack(columns)
 
 
 def earlier_sum(values: np.ndarray, start: np.ndarray, decay: float) -> np.ndarray:

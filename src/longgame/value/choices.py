@@ -13,7 +13,7 @@ from scipy import sparse
 from longgame.core.cluster import spread
 from longgame.core.stages import counted
 from longgame.state.feature_context import FeatureContext, chunks
-from longgame.value.baseline import history_controls
+from longgame.value.baseline import exposure_controls, history_controls
 from longgame.value.features import Pairs, ValueFeatures
 from longgame.value.outcomes import Observed, OutcomeRule
 from longgame.value.regression import PROBES, Evidence
@@ -62,7 +62,7 @@ class ChoiceSource(NamedTuple):
 
 
 def gather(
-    source: ChoiceSource, rows: np.ndarray, uncensored: np.ndarray, ray: str | None = None
+    source: ChoiceSource, rows: np.ndarray, uncensored: np.ndarray, end: int, ray: str | None = None
 ) -> tuple[Choices, int]:
     """The choices at `rows`, and how many of their controls lead: those of the user's activity."""
     log, timeline = source.log, source.log.timeline
@@ -71,6 +71,7 @@ def gather(
     done = spread(ray, _beside_others, tasks, source._replace(function=None))
     pairs, states = zip(*counted("Comparing items", done, len(tasks)), strict=True)
     history = history_controls(source.rule, timeline, rows, parts, log.metrics)
+    exposure = exposure_controls(log, rows, source.features)
     session, (tie, after) = timeline.session_of(rows), (each[rows] for each in timeline.ties)
     score = np.zeros(len(rows))
     if log.score is not None:  # the list's mean, which says what the ranker knew of the moment
@@ -87,8 +88,8 @@ def gather(
         weight=np.minimum(_FULL_WEIGHT / requests, 1).astype("f4"),
         attention=source.attention[place.clip(0, len(source.attention) - 1)].astype("f4"),
         pairs=Pairs(*map(np.concatenate, zip(*pairs, strict=True))),
-        controls=np.column_stack([history, score.astype("f4"), np.concatenate(states)]),
-        observed=source.rule.observe(timeline, rows, parts, uncensored, log.metrics),
+        controls=np.column_stack([history, score.astype("f4"), exposure, np.concatenate(states)]),
+        observed=source.rule.observe(timeline, rows, parts, uncensored, log.metrics, end),
     )
     return choices, history.shape[1] + 1
 

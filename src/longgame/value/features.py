@@ -3,6 +3,7 @@
     the item         a weight of its own, for the commonest items
     what it is       its embedding, its features, its popularity
     who gets it      the user's factors × the item's
+    if it is taken   what it is × how much of it the user is expected to take
     what came before its likeness to recent items and to the user's taste; whether it is a repeat
     what it earns    the feedback that the sequence model predicts, now and on the next events
 
@@ -104,6 +105,7 @@ class ValueFeatures:
             "features": size - self.embedding_dims - 1,
             "popularity": 1,
             "taste": factors * self.item_axes.shape[1],
+            "uptake": self.nature.stop - self.nature.start,
             "history": RELATIONS - _EXPECTED,
             "feedback": _EXPECTED,
             "level": 1,
@@ -112,6 +114,17 @@ class ValueFeatures:
         return {
             name: slice(end - widths[name], end) for name, end in zip(widths, ends, strict=True)
         }
+
+    @property
+    def nature(self) -> slice:
+        """The columns of `described` that say what an item is: its features, if it has any."""
+        start, stop = self.embedding_dims, self.described.shape[1] - 1
+        return slice(start, stop) if stop > start else slice(0, start)
+
+    def uptake(self, liking: np.ndarray) -> np.ndarray:
+        """Feedback as a multiple of its mean, from standardised feedback."""
+        centre, unit = self.feedback_scale
+        return 1 + liking * (unit / centre if centre > 0 else 0)
 
     @property
     def shared(self) -> int:
@@ -164,20 +177,25 @@ class ValueFeatures:
 
     def mixed(self, pairs: Pairs, shares: np.ndarray) -> np.ndarray:
         """The shared columns of Σ share × φ over each state's items."""
-        described = shares @ self.described[self.known(pairs.items)]
-        return self._columns(described, shares @ pairs.relations, pairs.factors)
+        described = self.described[self.known(pairs.items)]
+        taken = ((shares * self._uptake(pairs))[:, None] @ described[..., self.nature])[:, 0]
+        return self._columns(shares @ described, taken, shares @ pairs.relations, pairs.factors)
 
     def columns(self, pairs: Pairs) -> np.ndarray:
         """The shared columns of every pair: (states, m, shared)."""
         described = self.described[self.known(pairs.items)]
-        return self._columns(described, pairs.relations, pairs.factors[:, None])
+        taken = described[..., self.nature] * self._uptake(pairs)[..., None]
+        return self._columns(described, taken, pairs.relations, pairs.factors[:, None])
+
+    def _uptake(self, pairs: Pairs) -> np.ndarray:
+        return self.uptake(pairs.relations[..., -_EXPECTED])
 
     def _columns(
-        self, described: np.ndarray, relations: np.ndarray, factors: np.ndarray
+        self, described: np.ndarray, taken: np.ndarray, relations: np.ndarray, factors: np.ndarray
     ) -> np.ndarray:
         taste = factors[..., None] * (described[..., :-1] @ self.item_axes)[..., None, :]
         taste = taste.reshape(*described.shape[:-1], factors.shape[-1] * self.item_axes.shape[1])
-        return np.concatenate([described, taste, relations, 0 * described[..., :1]], axis=-1)
+        return np.concatenate([described, taste, taken, relations, 0 * described[..., :1]], axis=-1)
 
     def values(self, pairs: Pairs, weights: np.ndarray) -> np.ndarray:
         """w · φ without building φ. `weights` is one vector, or one for each state."""
@@ -187,7 +205,10 @@ class ValueFeatures:
         query[:, :-1] = (pairs.factors[:, None] @ taste)[:, 0] @ self.item_axes.T
         query += weights[:, : query.shape[1]]
         relations = weights[:, groups["history"].start : groups["feedback"].stop, None]
-        shared = self.described[items] @ query[..., None] + pairs.relations @ relations
+        described = self.described[items]
+        shared = described @ query[..., None] + pairs.relations @ relations
+        if_taken = described[..., self.nature] @ weights[:, groups["uptake"], None]
+        shared += self._uptake(pairs)[..., None] * if_taken
         slot = self.slot[items]
         own = np.take_along_axis(weights, self.shared + slot, axis=1)  # −1 is masked below
         return shared[..., 0] + own * (slot >= 0)
@@ -195,7 +216,9 @@ class ValueFeatures:
 
 def _tastes(batch: StateBatch) -> list[np.ndarray]:
     liked = batch.pooled[:, pooled.EARLIER_LIKED] + batch.pooled[:, pooled.SESSION_LIKED]
-    return [batch.pooled[:, pooled.EARLIER, :-1], liked[:, :-1], batch.user, batch.context]
+    assert batch.sequence is not None
+    earlier = batch.pooled[:, pooled.EARLIER, :-1]
+    return [batch.sequence.fast, earlier, liked[:, :-1], batch.user, batch.context]
 
 
 def _principal_axes(points: np.ndarray, count: int) -> np.ndarray:

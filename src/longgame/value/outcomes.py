@@ -2,9 +2,11 @@
 
 Each kind (return time, length, feedback, a metric) is summed over a few ranges of later sessions.
 Every such sum gets its own regression, so that the noise of one cannot hide an effect on another.
+Leaving is the noisiest of all, so it is a kind of its own, `STAYING`, and later sessions count for
+the other kinds only by how far they differ from the usual.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -16,6 +18,8 @@ from longgame.data.timeline import Timeline
 from longgame.value.rewards import CAP, HOUR, RewardFunction, RewardRule
 
 AT_ONCE = -1  # as a lag: the event's own feedback or metric
+STAYING = "staying"
+_WAITS, _FEWEST_WAITING = 24, 0.002  # knots, and the share of sessions at which the curve ends
 _MONTH = 30 * 24 * HOUR
 _LARGEST_SHARE = 0.995  # a feedback or metric counts up to this quantile
 _PER_SESSION = "return", "length", "custom"
@@ -46,7 +50,13 @@ class OutcomeRule:
     usual: Mapping[str, float]
     limits: Mapping[str, tuple[float, float]]
     mean_gap: float
-    staying: float  # the probability of another session
+    waits: Sequence[float]
+    gone: Sequence[float]  # the probability that a user away for each of `waits` will not be back
+
+    @property
+    def staying(self) -> float:
+        """The probability of another session."""
+        return 1 - self.gone[0]
 
     @classmethod
     def of(
@@ -62,9 +72,9 @@ class OutcomeRule:
         limits = {name: _limits(each) for name, each in paid.items() if np.isfinite(each).any()}
         is_in = reward.outcomes(timeline, end, function, metrics).uncensored
         gap = timeline.sessions.gap[is_in]
-        came_back = gap <= reward.churn_horizon
+        came_back = np.isfinite(gap)
         mean_gap = float(gap[came_back].mean()) if came_back.any() else reward.usual_gap
-        rule = cls(reward, sessions, (0.0, 0.0), {}, limits, mean_gap, float(came_back.mean()))
+        rule = cls(reward, sessions, (0.0, 0.0), {}, limits, mean_gap, *_leaving(timeline, end))
         # A ratio of gaps has a long tail. Its line in the log gap has the same slope, less noise.
         soon, returns = rule._log_speed(gap), reward.parts(timeline, function)["return"][is_in]
         slope = np.cov(soon, returns, bias=True)[0, 1] / max(soon.var(), 1e-9)
@@ -78,15 +88,30 @@ class OutcomeRule:
     def outcomes(self) -> list[Outcome]:
         edges = sorted({min(edge, self.sessions) for edge in (0, 1, 3, self.sessions)})
         ranges = [(first, stop - 1) for first, stop in pairwise(edges)]
+        staying = [(1, 1), (2, 2 * self.sessions - 1)] * (self.sessions > 1)
         return [
             Outcome(kind, *lags)
             for kind in self.usual
             for lags in ([] if kind in _PER_SESSION else [(AT_ONCE, AT_ONCE)]) + ranges
-        ]
+        ] + [Outcome(STAYING, *lags) for lags in staying]
 
     def weights(self, kinds: Mapping[str, float], gamma: float) -> np.ndarray:
         """What each outcome counts for in a discounted sum of the weighted `kinds`."""
-        return np.array([kinds.get(o.kind, 0) * (gamma ** _lags(o)).mean() for o in self.outcomes])
+        by_lag = gamma ** np.arange(2 * self.sessions)
+        return self._weights(kinds, by_lag, self.usual_reward(kinds) * by_lag)
+
+    def _weights(self, kinds: Mapping[str, float], by_lag: np.ndarray, a_session: np.ndarray) -> np.ndarray:
+        """`a_session` is what it is worth that there is a session at all, by lag."""
+        still_there = self.staying ** np.arange(len(by_lag))
+
+        def weight(outcome: Outcome) -> float:
+            if outcome.kind != STAYING:
+                return kinds.get(outcome.kind, 0) * by_lag[_lags(outcome)].mean()
+            if outcome.first == 1:  # with one more session come all that usually follow it
+                return a_session[1:] @ still_there[:-1]
+            return np.average(a_session[2:], weights=still_there[2:] + 1e-12)
+
+        return np.array([weight(outcome) for outcome in self.outcomes])
 
     @property
     def visits_a_month(self) -> float:
@@ -94,16 +119,14 @@ class OutcomeRule:
 
     def in_a_month(self, kind: str) -> np.ndarray:
         """Weights that give 30 days' worth of one kind: visits, events, or its own units."""
-        visits = self.visits_a_month
-        unit = {
+        visits, lags = self.visits_a_month, np.arange(2 * self.sessions)
+        within = (visits + 1 - lags).clip(0, 1)
+        if kind == "return":
             # A gap that is 1% shorter gives a hundredth of a visit, if the user is still there.
-            "return": self.staying ** (visits / 2) / (self.line[1] or 1),
-            "length": 0.8 * self.reward.usual_length,
-        }.get(kind, 1)
-        reach = visits + (kind != "return")
-        return np.array(
-            [unit * (o.kind == kind) * (reach - _lags(o)).clip(0, 1).mean() for o in self.outcomes]
-        )
+            unit = self.staying ** (visits / 2) / (self.line[1] or 1)
+            return self._weights({kind: unit}, (visits - lags).clip(0, 1), within)
+        unit = 0.8 * self.reward.usual_length if kind == "length" else 1
+        return self._weights({kind: unit}, within, unit * self.usual[kind] * within)
 
     def usual_reward(self, kinds: Mapping[str, float]) -> float:
         return sum(weight * self.usual.get(kind, 0) for kind, weight in kinds.items())
@@ -135,17 +158,25 @@ class OutcomeRule:
         parts: Mapping[str, np.ndarray],
         uncensored: np.ndarray,
         metrics: Mapping[str, np.ndarray],
+        end: int,
     ) -> Observed:
-        """What followed the events at `rows`. `parts` are those of `by_session`."""
+        """What had followed the events at `rows` by `end`. `parts` are those of `by_session`."""
         session, paid = timeline.session_of(rows), self.by_event(timeline, metrics)
-        ahead, counts, is_known = self._following(timeline, uncensored)
+        ahead, is_there, is_gone = self._following(timeline, end)
         tie, after = (each[rows] for each in timeline.ties)
         first, stop = timeline.sessions.first[session], timeline.sessions.last[session] + 1
         sums, known = [], []
         for outcome in self.outcomes:
             lags = _lags(outcome)
-            total = (parts[outcome.kind][ahead[lags]] * counts[lags]).sum(axis=0)[session]
-            share = is_known[lags].mean(axis=0)[session]
+            if outcome.kind == STAYING:
+                usual = (self.staying ** (lags - 1))[:, None] * (outcome.first > 1)
+                is_known = (is_there[lags] + is_gone[lags]) * (is_there[1] | (outcome.first == 1))
+                terms = is_known * (is_there[lags] - usual)
+            else:
+                is_known = is_there[lags] & uncensored[ahead[lags]]
+                usual = self.usual[outcome.kind] * (outcome.first > 0)
+                terms = is_known * (parts[outcome.kind][ahead[lags]] - usual)
+            total, share = terms.sum(axis=0)[session], is_known.mean(axis=0)[session]
             if outcome.kind in paid and outcome.first <= 0:
                 so_far = np.append(0, paid[outcome.kind].cumsum())
                 if outcome.first == 0:
@@ -161,22 +192,32 @@ class OutcomeRule:
             known.append(share)
         return Observed(*(np.column_stack(each).astype("f4") for each in (sums, known)))
 
-    def _following(self, timeline: Timeline, uncensored: np.ndarray) -> tuple[np.ndarray, ...]:
-        """By lag and session: the session then, whether it counts, and whether that is known."""
-        gap = timeline.sessions.gap
-        ahead = np.minimum(np.arange(self.sessions)[:, None] + np.arange(len(gap)), len(gap) - 1)
-        counts, is_known = np.zeros((2, *ahead.shape), bool)
-        is_there, has_left = np.ones(len(gap), bool), np.zeros(len(gap), bool)
-        for lag, session in enumerate(ahead):
-            counts[lag] = is_there & uncensored[session]
-            is_known[lag] = counts[lag] | has_left
-            leaves = gap[session] > self.reward.churn_horizon
-            has_left, is_there = has_left | (counts[lag] & leaves), counts[lag] & ~leaves
-        return ahead, counts, is_known
+    def _following(self, timeline: Timeline, end: int) -> tuple[np.ndarray, ...]:
+        """By lag and session: the session then, whether there is one, and the probability that
+        there is none because the user has left. An absence that has ended was not leaving."""
+        sessions = timeline.sessions
+        lasts = np.flatnonzero(np.isinf(sessions.gap))
+        last = np.repeat(lasts, np.diff(lasts, prepend=-1))
+        ahead = np.arange(2 * self.sessions)[:, None] + np.arange(len(last))
+        gone = np.interp(end - sessions.ended[last], self.waits, self.gone)
+        return np.minimum(ahead, last), ahead <= last, (ahead > last) * gone
 
     def _log_speed(self, gap: np.ndarray) -> np.ndarray:
         usual, horizon = self.reward.usual_gap, self.reward.churn_horizon
         return np.log(usual / np.maximum(np.minimum(gap, horizon), usual / (2 * CAP)))
+
+
+def _leaving(timeline: Timeline, end: int) -> tuple[list[float], list[float]]:
+    """From the Kaplan-Meier curve of absences, taking those who outlast it to have left."""
+    sessions = timeline.sessions
+    waits = np.where(np.isinf(sessions.gap), end - sessions.ended, sessions.gap)
+    order = np.argsort(waits, kind="stable")
+    order = order[: max(round((1 - _FEWEST_WAITING) * len(order)), 1)]
+    waiting = len(waits) - np.arange(len(order))
+    away = np.append(1, np.cumprod(1 - np.isfinite(sessions.gap[order]) / waiting))
+    knots = np.unique(len(waits) - np.geomspace(len(waits), waiting[-1] - 1 or 1, _WAITS).astype(int))
+    knots = knots.clip(0, len(order))
+    return np.append(0, waits[order])[knots].tolist(), (away[-1] / np.maximum(away[knots], 1e-12)).tolist()
 
 
 def _lags(outcome: Outcome) -> np.ndarray:

@@ -15,7 +15,7 @@ from longgame.value.baseline import Baseline
 from longgame.value.choices import FOLDS, Choices, ChoiceSource, evidence_of, gather
 from longgame.value.features import MOST_OWN_WEIGHTS, ValueFeatures
 from longgame.value.model import ValueModel, typical_and_profiles
-from longgame.value.outcomes import OutcomeRule
+from longgame.value.outcomes import STAYING, OutcomeRule
 from longgame.value.posterior import Posterior
 from longgame.value.regression import Evidence
 from longgame.value.rewards import HOUR
@@ -98,7 +98,7 @@ def fit_values(
     source = ChoiceSource(
         log, vectors, features, rule, attention, prepared.function, prepared.fold, seed
     )
-    choices, leading = gather(source, rows, uncensored, ray)
+    choices, leading = gather(source, rows, uncensored, prepared.split.end, ray)
     fold = prepared.fold[choices.user]
     baseline, residuals = Baseline.cross_fitted(choices.controls, leading, choices.observed, fold)
     choices = choices._replace(controls=choices.controls[:, :0].copy())
@@ -108,7 +108,7 @@ def fit_values(
         for number in range(FOLDS)
     ]
     whole, groups = reduce(Evidence.plus, shares), features.prior_groups
-    kinds = {*prepared.rule.weights, *(settings.log.floors or ())}
+    kinds = {STAYING, *prepared.rule.weights, *(settings.log.floors or ())}
     counted = [number for number, outcome in enumerate(rule.outcomes) if outcome.kind in kinds]
     model = ValueModel(
         features,
