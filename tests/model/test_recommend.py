@@ -78,8 +78,9 @@ def test_seen_items_go_unless_users_repeat_them(small_model, small_log, later):
     ]
 
 
-def test_an_item_is_not_shown_twice_running(small_model, later):
-    assert set(items(small_model.recommend("u1", 60, new_events=later))[-2:]) == set(later["item"])
+def test_an_item_is_not_shown_twice_running_unless_the_log_does_so(small_model, later):
+    model = variant(small_model, repeats=Repeats(allowed_in_session=False))
+    assert set(items(model.recommend("u1", 60, new_events=later))[-2:]) == set(later["item"])
 
 
 def test_new_events_change_the_list_and_not_the_model(small_model, small_log, later):

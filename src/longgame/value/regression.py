@@ -14,7 +14,8 @@ import numpy as np
 from scipy import linalg
 
 PROBES = slice(None, None, 7)  # the shared columns from which σ² is measured
-_UPDATES, _CHARGE, _OFF = 25, 1.5, 0.02
+_UPDATES, _OFF = 15, 0.02
+_CHARGE, _COLUMN_CHARGE = 3.0, 1.5  # a group, and one of a single column, must show about 2.5 sds
 _GRID = 0.35  # the items' prior is rounded to this step in its logarithm, so that work is reused
 
 
@@ -74,6 +75,7 @@ class Regression:
         is_informed = (self._information > 1e-9) & (noise > 0)
         penalty = np.where(is_informed, self._information / 10, np.inf)
         item_penalty = self._spectrum.mean() if noise > 0 and self._spectrum.any() else np.inf
+        charge = np.where(np.bincount(groups) > 1, _CHARGE, _COLUMN_CHARGE)
         for update in range(_UPDATES + 1):
             item_penalty = float(np.exp(_GRID * np.round(np.log(item_penalty) / _GRID)))
             on = np.flatnonzero(np.isfinite(penalty[groups]))
@@ -87,10 +89,10 @@ class Regression:
                 break
             used = 1 - penalty[groups[on]] * np.diag(inverse)  # effective numbers of parameters
             used = np.bincount(groups[on], used, len(penalty))
-            penalty = _updated(noise, used, np.bincount(groups, shared**2))
+            penalty = _updated(noise, used, charge, np.bincount(groups, shared**2))
             if np.isfinite(item_penalty):
                 used = self._spectrum @ gain - item_penalty * (inverse * squared).sum()
-                item_penalty = float(_updated(noise, np.array(used), np.array(items @ items)))
+                item_penalty = float(_updated(noise, np.array(used), _CHARGE, np.array(items @ items)))
         return Solution(np.append(shared, self._basis @ items), noise, penalty, item_penalty)
 
     def errors(
@@ -137,6 +139,6 @@ class Regression:
         return self._eliminated[item_penalty]
 
 
-def _updated(noise: float, used: np.ndarray, squares: np.ndarray) -> np.ndarray:
+def _updated(noise: float, used: np.ndarray, charge: np.ndarray | float, squares: np.ndarray) -> np.ndarray:
     is_on = (used > _OFF) & (squares > 0)
-    return np.where(is_on, noise * (used + _CHARGE) / np.where(is_on, squares, 1), np.inf)
+    return np.where(is_on, noise * (used + charge) / np.where(is_on, squares, 1), np.inf)

@@ -25,7 +25,6 @@ from longgame.value.rewards import Outcomes, RewardFunction, RewardRule
 
 _FEWEST_TRAINING_EVENTS = 10
 _REPEAT_SHARE = 0.02  # below it, repeats are slips such as a changed rating
-_INSTANT_REPEAT_ODDS = 3.0
 _IGNORED_SHARE = 0.2  # of events with no feedback, beyond which people did not choose them
 _MOST_ATTRIBUTES = 32
 
@@ -198,7 +197,7 @@ def _check(
 
 
 def _repeats(timeline: Timeline, given: bool | None) -> Repeats:
-    """Repeats within a session are allowed only where the log has more of them than chance."""
+    """Lists repeat items only where the log does, and so shows what a repeat is worth."""
     head = timeline.select(slice(2_000_000))
 
     def share(within: np.ndarray) -> float:
@@ -206,11 +205,8 @@ def _repeats(timeline: Timeline, given: bool | None) -> Repeats:
         _, first, pair = np.unique(pairs, return_index=True, return_inverse=True)
         return float((head.time > head.time[first][pair]).mean())
 
-    shares = np.bincount(head.item) / len(head)
-    earlier = head.ties[0] - head.sessions.first[head.session_of(np.arange(len(head)))]
-    by_chance = float((1 - (1 - shares @ shares) ** earlier).mean())
     allowed = share(head.user) >= _REPEAT_SHARE if given is None else given
-    return Repeats(allowed, share(head.session) > min(_INSTANT_REPEAT_ODDS * by_chance, 0.5))
+    return Repeats(allowed, share(head.session) >= _REPEAT_SHARE)
 
 
 def _is_chosen(events: EventLog, timeline: Timeline) -> bool:

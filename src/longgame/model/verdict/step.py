@@ -25,7 +25,7 @@ from longgame.value.choices import Choices
 from longgame.value.outcomes import OutcomeRule
 
 ASSOCIATIONS = (
-    "This log records what people chose, not what they were shown, so its effects are associations."
+    "Effects here are associations: this log seems to record what people chose, not what they saw."
 )
 _NEARLY_CERTAIN = 0.99
 _MOST_PREDICTABLE, _MOST_PREDICTABLE_IF_SORTED = 0.6, 0.25
