@@ -22,23 +22,47 @@ def timeline(rows):
     return Timeline(user.astype("i4"), 0 * time, time, session.astype("i4"), feedback.astype("f4"))
 
 
-def test_sums_stop_when_a_user_leaves_and_are_unknown_past_the_end():
+def test_sums_are_of_what_is_in_and_an_absence_counts_by_how_likely_it_is_final():
     events = timeline(
         [
-            *[(0, 0, 0, 1), (0, 0.01, 0, 2), (0, 1, 1, 4), (0, 2, 2, 8), (0, 9, 3, 16)],
-            *[(1, 5, 4, 1), (1, 6, 5, 2), (1, 8, 6, 4)],
+            *[(0, 0, 0, 1), (0, 0.01, 0, 2), (0, 1, 1, 4), (0, 2, 2, 8)],
+            *[(1, 0, 3, 1), (1, 6, 4, 2), (1, 8, 5, 4)],
         ]
     )
     rule = OutcomeRule.of(RULE, events, 10 * DAY, 4, None, {})
+    rule = replace(rule, waits=[0, 4 * DAY], gone=[0.2, 1])
+    usual, parts = rule.usual["feedback"], rule.by_session(events, None, {})
     uncensored = RULE.outcomes(events, 10 * DAY).uncensored
-    found = rule.observe(
-        events, np.array([0, 5]), rule.by_session(events, None, {}), uncensored, {}, 10 * DAY
+    found = rule.observe(events, np.array([0, 4, 3, 6]), parts, uncensored, {}, 10 * DAY)
+    paid, staying = (
+        [n for n, outcome in enumerate(rule.outcomes) if outcome.kind == kind]
+        for kind in ("feedback", "staying")
     )
-    columns = [n for n, outcome in enumerate(rule.outcomes) if outcome.kind == "feedback"]
-    # The event's own, the rest of its session, the next two sessions, and the one after.
-    assert found.sums[:, columns].tolist() == [[1, 2, 12, 0], [1, 0, 2, 0]]
-    assert found.known[:, columns].tolist() == [[1, 1, 1, 1], [1, 1, 0.5, 0]]
-    assert rule.weights({"feedback": 1}, 0.5)[columns].tolist() == [1, 1, 0.375, 0.125]
+    # The event's own, the rest of its session, the next two sessions, and the one after. The
+    # second user's six days away were longer than the churn horizon, and they did come back.
+    by_hand = [[1, 2, 12 - 2 * usual, 0], [1, 0, 2 - usual, 0]]
+    np.testing.assert_allclose(found.sums[:2, paid], by_hand, rtol=1e-5)
+    assert found.known[:2, paid].tolist() == [[1, 1, 1, 0], [1, 1, 0.5, 0]]
+    assert found.sums[:, staying[0]].tolist() == [1, 1, 0, 0]
+    assert found.known[:, staying[0]] == pytest.approx([1, 1, 1, 0.6])
+    weights = rule.weights({"feedback": 1}, 0.5)
+    assert weights[paid].tolist() == [1, 1, 0.375, 0.125]
+    assert weights[staying[0]] == pytest.approx(usual * 0.5 / (1 - 0.5 * 0.8), rel=0.01)
+
+
+def test_the_share_who_leave_is_recovered_though_many_are_merely_away():
+    random, rows = np.random.default_rng(0), []
+    for user in range(3000):
+        day = random.uniform(0, 40)
+        while day < 60:
+            rows.append((user, day, len(rows), 1))
+            day += random.exponential(3) if random.random() > 0.1 else np.inf
+    rule = OutcomeRule.of(RULE, timeline(rows), 60 * DAY, 4, None, {})
+    assert rule.staying == pytest.approx(0.9, abs=0.01)
+    # By Bayes' rule, after six days away.
+    assert np.interp(6 * DAY, rule.waits, rule.gone) == pytest.approx(
+        0.1 / (0.1 + 0.9 / np.e**2), abs=0.05
+    )
 
 
 def test_an_item_passed_over_is_no_visit_and_does_not_lengthen_a_session():

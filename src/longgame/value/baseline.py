@@ -5,7 +5,7 @@ state accounts for. It is a ridge regression on the controls and on random ReLU 
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.signal import lfilter
@@ -16,7 +16,7 @@ from longgame.value.features import ValueFeatures
 from longgame.value.outcomes import Observed, OutcomeRule
 
 _DECAYS = 0.0, 0.5, 0.85
-_FIRST_SESSIONS = 16
+_FIRST_SESSIONS, _IMPUTATIONS = 16, 5
 _RANDOM_FEATURES, _RIDGE, _OUTLIER = 64, 100.0, 6.0
 
 
@@ -86,34 +86,33 @@ class Baseline:
         hidden *= random.random(hidden.shape) < 4 / leading  # few inputs each, so that kinks show
         hidden[-1] = random.normal(size=_RANDOM_FEATURES)
         blank = cls(controls.mean(0), np.maximum(controls.std(0), 1e-3), hidden / 2, np.empty(0))
-        usual = observed.sums.sum(axis=0) / np.maximum(observed.known.sum(axis=0), 1)
-        targets = observed.sums + (1 - observed.known) * usual
-
-        size, folds = controls.shape[1] + _RANDOM_FEATURES + 1, int(fold.max()) + 1
-        grams, moments = np.zeros((folds, size, size)), np.zeros((folds, size, len(usual)))
-        members = [np.flatnonzero(fold == number) for number in range(folds)]
-        for number, rows in enumerate(members):
-            for part in chunks(len(rows)):
-                features = blank._features(controls[rows[part]])
-                grams[number] += features.T @ features
-                moments[number] += features.T @ (targets[rows[part]] - usual)
-
-        def fitted(kept: np.ndarray) -> "Baseline":
-            ridge = np.diag(np.append(np.full(size - 1, _RIDGE), 1e-3))
-            solution = np.linalg.solve(grams[kept].sum(0) + ridge, moments[kept].sum(0))
-            solution[-1] += usual
-            return cls(blank.centre, blank.unit, blank.hidden, solution.astype("f4"))
+        members = [np.flatnonzero(fold == number) for number in range(int(fold.max()) + 1)]
+        tables = [blank._features(controls[rows]) for rows in members]
+        seen = [observed.select(rows) for rows in members]
+        grams = np.array([_product(table, table) for table in tables])
+        ridge = np.diag(np.append(np.full(grams.shape[1] - 1, _RIDGE), 1e-3))
+        whole = np.zeros((len(ridge), observed.sums.shape[1]), np.float32)
+        whole[-1] = observed.sums.sum(axis=0) / np.maximum(observed.known.sum(axis=0), 1)
+        for _ in range(_IMPUTATIONS):  # what is not in yet is filled in by the fit so far
+            targets = (
+                own.sums + (1 - own.known) * (x @ whole)
+                for own, x in zip(seen, tables, strict=True)
+            )
+            moments = np.array(list(map(_product, tables, targets)))
+            whole = np.linalg.solve(grams.sum(0) + ridge, moments.sum(0)).astype("f4")
 
         residuals = np.empty_like(observed.sums)
-        for number, rows in enumerate(members):
-            own = Observed(observed.sums[rows], observed.known[rows])
-            residuals[rows] = fitted(np.arange(folds) != number).residuals(controls[rows], own)
-        return fitted(np.ones(folds, bool)), residuals
+        for rows, table, own, gram, moment in zip(
+            members, tables, seen, grams, moments, strict=True
+        ):
+            others = np.linalg.solve(grams.sum(0) - gram + ridge, moments.sum(0) - moment)
+            residuals[rows] = (own.sums - own.known * (table @ others.astype("f4"))) * own.trust
+        return replace(blank, coefficients=whole), residuals
 
     def residuals(self, controls: np.ndarray, observed: Observed) -> np.ndarray:
         """What is not in yet is taken to go as expected."""
         parts = [self._features(controls[at]) @ self.coefficients for at in chunks(len(controls))]
-        return observed.sums - observed.known * np.vstack(parts)
+        return (observed.sums - observed.known * np.vstack(parts)) * observed.trust
 
     def _features(self, controls: np.ndarray) -> np.ndarray:
         standard = ((controls - self.centre) / self.unit).clip(-_OUTLIER, _OUTLIER)
@@ -121,3 +120,8 @@ class Baseline:
             standard[:, : len(self.hidden) - 1] @ self.hidden[:-1] + self.hidden[-1], 0
         )
         return np.hstack([standard, kinks, np.ones((len(controls), 1), "f4")], dtype="f4")
+
+
+def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """leftᵀ right, added up in double precision."""
+    return np.sum([left[part].T @ right[part] for part in chunks(len(left))], axis=0, dtype="f8")

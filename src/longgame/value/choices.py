@@ -38,13 +38,12 @@ class Choices(NamedTuple):
     observed: Observed
 
     def select(self, which: np.ndarray | slice) -> "Choices":
-        observed = Observed(self.observed.sums[which], self.observed.known[which])
         plain = self.rows, self.user, self.session, self.weight, self.attention
         return Choices(
             *(each[which] for each in plain),  # type: ignore[call-arg]
             pairs=self.pairs.select(which),
             controls=self.controls[which],
-            observed=observed,
+            observed=self.observed.select(which),
         )
 
 

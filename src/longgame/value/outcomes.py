@@ -20,6 +20,7 @@ from longgame.value.rewards import CAP, HOUR, RewardFunction, RewardRule
 AT_ONCE = -1  # as a lag: the event's own feedback or metric
 STAYING = "staying"
 _WAITS, _FEWEST_WAITING = 24, 0.002  # knots, and the share of sessions at which the curve ends
+_FAMILIAR_EVENTS = 15
 _MONTH = 30 * 24 * HOUR
 _LARGEST_SHARE = 0.995  # a feedback or metric counts up to this quantile
 _PER_SESSION = "return", "length", "custom"
@@ -34,10 +35,18 @@ class Outcome(NamedTuple):
 
 
 class Observed(NamedTuple):
-    """One row an event and one column an outcome. `known` is the share that is in by now."""
+    """One row an event and one column an outcome. `known` is the share that is in by now.
+
+    `trust` weighs an event's evidence. A new user's items reveal their taste, and with it how
+    often they will return, which would pass for a lasting effect of those items.
+    """
 
     sums: np.ndarray
     known: np.ndarray
+    trust: np.ndarray
+
+    def select(self, rows: np.ndarray | slice) -> "Observed":
+        return Observed(*(column[rows] for column in self))
 
 
 @dataclass(frozen=True)
@@ -50,6 +59,7 @@ class OutcomeRule:
     usual: Mapping[str, float]
     limits: Mapping[str, tuple[float, float]]
     mean_gap: float
+    usual_familiarity: float
     waits: Sequence[float]
     gone: Sequence[float]  # the probability that a user away for each of `waits` will not be back
 
@@ -74,7 +84,12 @@ class OutcomeRule:
         gap = timeline.sessions.gap[is_in]
         came_back = np.isfinite(gap)
         mean_gap = float(gap[came_back].mean()) if came_back.any() else reward.usual_gap
-        rule = cls(reward, sessions, (0.0, 0.0), {}, limits, mean_gap, *_leaving(timeline, end))
+        familiar = float(
+            _familiarity(timeline, np.flatnonzero(is_in.repeat(timeline.sessions.rows))).mean()
+        )
+        rule = cls(
+            reward, sessions, (0.0, 0.0), {}, limits, mean_gap, familiar, *_leaving(timeline, end)
+        )
         # A ratio of gaps has a long tail. Its line in the log gap has the same slope, less noise.
         soon, returns = rule._log_speed(gap), reward.parts(timeline, function)["return"][is_in]
         slope = np.cov(soon, returns, bias=True)[0, 1] / max(soon.var(), 1e-9)
@@ -100,7 +115,9 @@ class OutcomeRule:
         by_lag = gamma ** np.arange(2 * self.sessions)
         return self._weights(kinds, by_lag, self.usual_reward(kinds) * by_lag)
 
-    def _weights(self, kinds: Mapping[str, float], by_lag: np.ndarray, a_session: np.ndarray) -> np.ndarray:
+    def _weights(
+        self, kinds: Mapping[str, float], by_lag: np.ndarray, a_session: np.ndarray
+    ) -> np.ndarray:
         """`a_session` is what it is worth that there is a session at all, by lag."""
         still_there = self.staying ** np.arange(len(by_lag))
 
@@ -190,7 +207,10 @@ class OutcomeRule:
                 total -= np.minimum(before / (0.8 * self.reward.usual_length), CAP) * share
             sums.append(total)
             known.append(share)
-        return Observed(*(np.column_stack(each).astype("f4") for each in (sums, known)))
+        familiarity = _familiarity(timeline, rows)[:, None] / self.usual_familiarity
+        trust = np.where([outcome.first > 0 for outcome in self.outcomes], familiarity, 1)
+        tables = np.column_stack(sums), np.column_stack(known), trust
+        return Observed(*(each.astype("f4") for each in tables))
 
     def _following(self, timeline: Timeline, end: int) -> tuple[np.ndarray, ...]:
         """By lag and session: the session then, whether there is one, and the probability that
@@ -207,6 +227,12 @@ class OutcomeRule:
         return np.log(usual / np.maximum(np.minimum(gap, horizon), usual / (2 * CAP)))
 
 
+def _familiarity(timeline: Timeline, rows: np.ndarray) -> np.ndarray:
+    """From near 0 at a user's first event to near 1 after many."""
+    before = timeline.ties[0][rows] - np.searchsorted(timeline.user, timeline.user[rows])
+    return (before + 0.5) / (before + _FAMILIAR_EVENTS)
+
+
 def _leaving(timeline: Timeline, end: int) -> tuple[list[float], list[float]]:
     """From the Kaplan-Meier curve of absences, taking those who outlast it to have left."""
     sessions = timeline.sessions
@@ -215,9 +241,13 @@ def _leaving(timeline: Timeline, end: int) -> tuple[list[float], list[float]]:
     order = order[: max(round((1 - _FEWEST_WAITING) * len(order)), 1)]
     waiting = len(waits) - np.arange(len(order))
     away = np.append(1, np.cumprod(1 - np.isfinite(sessions.gap[order]) / waiting))
-    knots = np.unique(len(waits) - np.geomspace(len(waits), waiting[-1] - 1 or 1, _WAITS).astype(int))
+    knots = np.unique(
+        len(waits) - np.geomspace(len(waits), waiting[-1] - 1 or 1, _WAITS).astype(int)
+    )
     knots = knots.clip(0, len(order))
-    return np.append(0, waits[order])[knots].tolist(), (away[-1] / np.maximum(away[knots], 1e-12)).tolist()
+    return np.append(0, waits[order])[knots].tolist(), (
+        away[-1] / np.maximum(away[knots], 1e-12)
+    ).tolist()
 
 
 def _lags(outcome: Outcome) -> np.ndarray:

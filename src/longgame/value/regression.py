@@ -92,7 +92,9 @@ class Regression:
             penalty = _updated(noise, used, charge, np.bincount(groups, shared**2))
             if np.isfinite(item_penalty):
                 used = self._spectrum @ gain - item_penalty * (inverse * squared).sum()
-                item_penalty = float(_updated(noise, np.array(used), _CHARGE, np.array(items @ items)))
+                item_penalty = float(
+                    _updated(noise, np.array(used), _CHARGE, np.array(items @ items))
+                )
         return Solution(np.append(shared, self._basis @ items), noise, penalty, item_penalty)
 
     def errors(
@@ -139,6 +141,8 @@ class Regression:
         return self._eliminated[item_penalty]
 
 
-def _updated(noise: float, used: np.ndarray, charge: np.ndarray | float, squares: np.ndarray) -> np.ndarray:
+def _updated(
+    noise: float, used: np.ndarray, charge: np.ndarray | float, squares: np.ndarray
+) -> np.ndarray:
     is_on = (used > _OFF) & (squares > 0)
     return np.where(is_on, noise * (used + charge) / np.where(is_on, squares, 1), np.inf)
