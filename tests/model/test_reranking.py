@@ -35,7 +35,9 @@ def test_strength_0_is_the_callers_order_seen_or_not(small_model, small_log, for
 
 
 def test_a_great_strength_is_the_order_of_value_and_scores_matter_between(small_model):
-    by_value = small_model.values("u1", SCORES).sort("value", descending=True)["item"].to_list()
+    by_value = (
+        small_model.values("u1", list(SCORES)).sort("value", descending=True)["item"].to_list()
+    )
     assert items(small_model.recommend("u1", candidates=SCORES, strength=1e6)) == by_value
     flipped = {item: -score for item, score in SCORES.items()}
     one, other = (

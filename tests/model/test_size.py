@@ -54,6 +54,7 @@ def test_a_fit_too_large_for_memory_or_disk_is_refused(small_log, small_run, tmp
     assert lg.load(run).report == lg.load(small_run).report
 
 
+@pytest.mark.slow
 def test_vast_networks_and_tables_are_refused(small_log, small_model, monkeypatch):
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=2**33))
     with pytest.raises(lg.InputError, match="Lower hidden"):

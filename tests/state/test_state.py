@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 import longgame as lg
 from longgame.data.timeline import Timeline
-from longgame.state.histories import Histories, NewEvents
-from longgame.state.pooled import Requests, StateEncoder
+from longgame.state.histories import Histories
+from longgame.state.pooled import Requests, PooledEncoder
 
 VECTORS = np.random.default_rng(0).normal(size=(6, 3)).astype(np.float32)
-ENCODER = StateEncoder(3, 0, 0, True, np.float32([2, 1]), np.float32([[0] * 13, [9] * 13]))
+ENCODER = PooledEncoder(3, 0, 0, True, np.float32([2, 1]), np.float32([[0] * 13, [9] * 13]))
 
 
 @st.composite
@@ -35,7 +35,7 @@ def timelines(draw):
 
 def encode(timeline, requests):
     nothing = np.zeros((len(requests.now), 0))
-    return ENCODER.encode(timeline, requests, VECTORS, nothing, nothing)
+    return np.hstack(ENCODER.flat(*ENCODER.encode(timeline, requests, VECTORS), nothing, nothing))
 
 
 def before(timeline, row):
@@ -67,9 +67,17 @@ def test_serving_computes_the_state_that_training_did(timeline, pick, logged_sha
     since = timeline.select(
         (timeline.user == user) & (timeline.time >= log_end) & (timeline.time < now)
     )
-    past = histories.of_user(user, NewEvents(since.item, since.time, since.feedback))
-    served = encode(past, histories.request_at(past, now))[0]
+    since = replace(since, user=0 * since.user, session=np.full(len(since), -1))
+    past = histories.joined(histories.of_users(np.array([user])), since).timeline
+    served = encode(past, histories.requests(past, *np.array([[0], [len(past)], [now]])))[0]
     np.testing.assert_array_equal(served, before(timeline, row))
+
+
+@given(timelines())
+def test_states_made_together_are_those_made_alone(timeline):
+    rows = np.arange(len(timeline))[-30:]
+    together = encode(timeline, Requests.before(timeline, rows))
+    np.testing.assert_array_equal(together, [before(timeline, row) for row in rows])
 
 
 def test_the_two_levels_by_hand():

@@ -260,8 +260,8 @@ class Model:
         Returns:
             The `score`, which is `relevance` + `strength` × `value`; the value's `low` and `high`;
             and its `parts`, which add up to it. They are what the `item` itself does, and what
-            goes with its `embedding`, `features`, `uptake` and `popularity`, with the user's `taste` and
-            `history`, with its expected `feedback`, and what the `critic` adds.
+            goes with its `embedding`, `features`, `uptake` and `popularity`, with the user's
+            `taste` and `history`, with its expected `feedback`, and what the `critic` adds.
         """
         model, scorer = value_model(self._fitted), self._fitted.scorer
         codes = ItemCodes(scorer.catalogue)
