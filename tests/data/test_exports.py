@@ -111,7 +111,15 @@ def test_every_export_gives_the_same_events(tmp_path, export):
     assert events(log) == EXPECTED
     assert "passed_over" not in log.events
     if is_nested:
+        assert events(read_log(frame, item_column=log.columns.item)) == EXPECTED
         assert events(read_log(frame.to_pandas())) == EXPECTED
+
+
+@pytest.mark.parametrize("ids", [["Lion King, The", "Up"], ["{AB-12}", "{CD-34}"], ["1|2", "3|4"]])
+def test_ids_that_only_look_like_lists_stay_whole(ids):
+    name = "movies" if "Up" in ids else "item"
+    log = read_log({"user": [1, 2], name: ids, "time": [START] * 2}, item_column=name)
+    assert log.item_ids.to_list() == ids
 
 
 def test_where_contents_do_not_settle_a_column_both_are_named():

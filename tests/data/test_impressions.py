@@ -109,6 +109,9 @@ def test_every_layout_gives_the_same_lists(tmp_path, layout):
         log = read_log(source)
         assert entries(log) == EXPECTED
         assert log.events["request"].is_sorted() and log.events["request"][0] == 0
+    roles = "user", "item", "time", "feedback", "request", "position", "score"
+    as_a_model_names_them = {f"{role}_column": getattr(log.columns, role) for role in roles}
+    assert entries(read_log(frame, **as_a_model_names_them)) == EXPECTED
 
 
 def test_the_contract():

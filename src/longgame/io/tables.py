@@ -53,7 +53,7 @@ def open_tables(
     files = locate(source, storage_options)
     tables = []
     for location in (member for file in files for member in file.members()):
-        sheets = open_location(location, encoding)
+        sheets = open_location(location, encoding, with_partitions=len(files) > 1)
         main = (
             sheets[0] if len(sheets) == 1 else max(sheets, key=lambda sheet: sheet.collect().height)
         )

@@ -93,14 +93,16 @@ def _keys_as_columns(table: Table, given: GivenColumns) -> Step | None:
 
 def _records_as_rows(table: Table, given: GivenColumns) -> Step | None:
     """A list of records that name items. Their fields become `parent.field`."""
-    wanted = [str(given.item)] if given.item else _ITEM_NAMES
-    outer = next(iter(matching(table.names, wanted if given.item else _ID_NAMES)), None)
+    named = [str(given.item)] if given.item else []
+    outer = next(iter(matching(table.names, named or _ID_NAMES)), None)
+    wanted = named if named and outer is None else _ITEM_NAMES
     for parent, kind in table.schema.items():
         if not _fields(kind) or _fields(kind) == ["key", "value"]:
             continue
         inner = flatten(table.head.lazy().select(pl.col(parent).explode())).collect_schema().names()
         item = next((found[0] for name in wanted if (found := matching(inner, [name]))), None)
-        if item is None and not given.item and matching([parent], usual.LIST_NAMES):
+        may_be_id = wanted is _ITEM_NAMES or wanted == [f"{parent}.item_id"]
+        if item is None and may_be_id and matching([parent], usual.LIST_NAMES):
             item = next(iter(matching(inner, ["id"])), None)
         if item is None:
             continue
@@ -167,6 +169,8 @@ def as_list(cells: pl.Series, is_likely: bool) -> pl.Expr | None:
         return None
     if cells.str.contains(_BRACKETED).all():
         entries = column.str.extract_all(_ENTRY)
+        if not (is_likely or (cells.str.count_matches(_ENTRY) > 1).any()):
+            return None  # such as a GUID in braces
         return entries.list.eval(pl.element().str.strip_chars("\"'"))
     for separator in ("|", ";", ",", "^", " "):
         entries = column.str.split(separator).list.eval(
@@ -180,6 +184,8 @@ def as_list(cells: pl.Series, is_likely: bool) -> pl.Expr | None:
         is_regular = len(shapes) == 1 and "0" in shapes[0] and (lengths > 1).sum() > len(cells) / 4
         varies = lengths.n_unique() > 1 or (separator == " " and (lengths > 2).all())
         is_likely = is_likely and (separator != " " or shapes.str.contains("0").all())
+        if separator == "," and cells.str.contains(", ").any() and shapes.str.contains(" ").any():
+            return None  # titles, such as "Lion King, The"
         return entries if is_likely or _is_labelled(cells) or (is_regular and varies) else None
     return None
 

@@ -35,7 +35,7 @@ def parse_rows(parts: list[Part], options: ReadOptions) -> Rows:
     """The rows of one log. Those outside the period are left out, and are not counted as read."""
     is_dump = parts[0].is_dump
     if is_dump:
-        options = replace(options, style=TimeStyle(), decimal_mark=None, feedback_values={})
+        options = replace(options, style=TimeStyle(), decimal_mark=None)
     columns = replace(parts[0].columns, decimal_mark=options.decimal_mark)
     cells = read_cells(parts, options)
     rows = Rows(pl.DataFrame(), {}, columns, len(cells["item"]), notes=list(parts[0].notes))

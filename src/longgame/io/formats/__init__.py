@@ -27,7 +27,7 @@ _NOT_READ = {
 _TEXT_SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".json", ".jsonl", ".ndjson", ".gz", ".zst"}
 
 
-def open_location(location: Location, encoding: str) -> list[Table]:
+def open_location(location: Location, encoding: str, with_partitions: bool = True) -> list[Table]:
     """Its table, or one for each sheet, with the columns that its folders stand for."""
     # Otherwise Polars panics at a zone such as +05:30. Times are stored in UTC whatever their zone.
     os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
@@ -40,7 +40,8 @@ def open_location(location: Location, encoding: str) -> list[Table]:
             tables = _open_file(location, encoding)
     except (OSError, pl.exceptions.PolarsError) as error:
         raise unreadable_file(location.name, error) from error
-    return [_with_partitions(table, location.partitions) for table in tables]
+    keys = location.partitions if with_partitions else {}
+    return [_with_partitions(table, keys) for table in tables]
 
 
 def _open_file(location: Location, encoding: str) -> list[Table]:
