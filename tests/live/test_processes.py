@@ -10,6 +10,8 @@ from live_servers import Service
 import longgame as lg
 from longgame.worlds.engagement import World
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it limits another process's files")
 def test_sqlite_loses_nothing_to_a_full_disk_or_a_kill(small_run, tmp_path):

@@ -153,6 +153,7 @@ def test_a_token_guards_everything_but_health(open_live, small_run, cli):
     assert refused.status == 2 and "LONGGAME_TOKEN" in refused.err
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_server_error(open_live, small_run):
     app = create_app(open_live(holdout=0.3), small_run)
     schema, statuses = schemathesis.openapi.from_asgi("/openapi.json", app), set()
