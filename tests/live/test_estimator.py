@@ -80,6 +80,6 @@ def test_a_plan_agrees_with_the_textbook_on_poisson_visits(tmp_path, cli):
     assert (plan(log, 0.2).days, plan(log, 0.2).notes) == (7, [])
     with pytest.raises(lg.InputError, match="'revenue' is not in the log"):
         plan(log, 0.01, metric="revenue")
-    with pytest.raises(lg.InputError, match="covers 1[56] days"):
+    with pytest.raises(lg.InputError, match=r"covers 1[56] days"):
         plan(log, 0.01, days=30)
     assert "such as 1% or 0.01" in cli("plan", tmp_path / "log.csv", "--lift", "1").err
