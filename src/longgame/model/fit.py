@@ -1,6 +1,7 @@
 """`fit`: an event log in, a model out."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +60,31 @@ def fit(
     Returns:
         The model. Its `report` has the verdict.
     """
+    tables = partial(
+        read_tables,
+        items=items,
+        users=users,
+        item_vectors=item_vectors,
+        item_id_column=item_id_column,
+        user_id_column=user_id_column,
+    )
+    shared: dict[str, Any] = {"algorithm": algorithm, "reward": reward, "preset": preset}
+    return fit_with(log, tables, out, callback, ray, **shared, **settings)
+
+
+def fit_with(
+    log: EventLog | Source,
+    tables: Callable[[EventLog], SideTables],
+    out: str | Path | None,
+    callback: Callback | None,
+    ray: str | None,
+    /,
+    algorithm: str = "resact",
+    reward: str | Mapping[str, float] | RewardFunction = "both",
+    preset: str | None = None,
+    **settings: Any,
+) -> Model:
+    """`fit`, with the side tables read by a function of the caller's."""
     function = reward if callable(reward) else None
     checked = FitSettings.of(
         algorithm, preset, settings | {"reward": "custom" if function else reward}
@@ -66,9 +92,8 @@ def fit(
     with claimed(out) as folder:
         events = read_log(log, ray=ray)
         require_room_to_fit(events, checked.log, folder)
-        tables = read_tables(events, items, users, item_vectors, item_id_column, user_id_column)
         ground = lay_groundwork(
-            events, checked, tables, function, folder=folder, callback=callback, ray=ray
+            events, checked, tables(events), function, folder=folder, callback=callback, ray=ray
         )
         model = Model(judged_model(ground, scorer_of(ground, checked, folder, callback), checked))
         if folder:

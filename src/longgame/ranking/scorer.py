@@ -84,7 +84,9 @@ class ValueScorer:
         return self._with_slots(candidates, batch, query, slots) if slots else candidates
 
     def behaviour(self, batch: StateBatch) -> np.ndarray:
-        return self._relevance(batch, None)
+        assert batch.sequence is not None
+        model, past = self.relevance, (batch.timeline, batch.requests)
+        return model.behaviour.scores(batch.sequence.fast, model.vectors, *past, None)
 
     def with_new_items(self, catalogue: Catalogue, features: np.ndarray) -> "ValueScorer":
         encoder = replace(self.encoder, relevance=self.relevance.with_new_items(features))

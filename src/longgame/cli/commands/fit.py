@@ -64,7 +64,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Learn a long-term policy from a log, judge it, and save it. Run it again to resume."""
-    from longgame.model.fit import fit, read_tables
+    from longgame.model.fit import fit_with, read_tables
     from longgame.model.run_folder import refuse_others
 
     chosen = gather(
@@ -89,7 +89,7 @@ def command(
     tables = read_tables(events, items, users, item_vectors, *id_columns, options.encoding)
     try:
         with training_progress() as progress:
-            model = fit(events, out=out, callback=progress, ray=ray, **tables._asdict(), **chosen)
+            model = fit_with(events, lambda _: tables, out, progress, ray, **chosen)
     except KeyboardInterrupt:
         say("Stopped. The same command continues from the last checkpoint.")
         raise

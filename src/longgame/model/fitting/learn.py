@@ -170,6 +170,8 @@ def judged_model(ground: Groundwork, half: ValueScorer, settings: FitSettings) -
     values = ground.values if isinstance(ground.values, ValueFit) else None
     facts = described(fitted, ground.events, prepared, ground.relevance.report, values, test, floor)
     report: dict[str, Any] = findings.to_dict() | facts
+    hits = facts["hit_rate"]  # the sequence model that is served has seen the judged events
+    report["guardrails"]["hit_rate"] = {"logged": hits["behaviour"], "policy": hits["served"]}
     report["step"] = _advised(findings, facts["step"], chosen and chosen._asdict())
     return replace(fitted, report=report)
 
