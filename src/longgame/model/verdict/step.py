@@ -214,7 +214,7 @@ class Step:
             return False
         rows = self.choices.rows
         later = rows[rows > log.timeline.ties[0][rows]]
-        return len(later) > 0 and (log.score[later] > log.score[later - 1]).mean() < 0.01
+        return bool(len(later) and (log.score[later] > log.score[later - 1]).mean() < 0.01)
 
     def _is_deterministic(self) -> bool:
         rows, timeline, propensity = (
