@@ -49,7 +49,7 @@ class Service:
     def __init__(self, run, store, *flags):
         self.port, self.store = free_port(), store
         self.url = f"http://127.0.0.1:{self.port}"
-        own = ["serve", run, "--port", self.port, "--store", store, *flags]
+        own = ["serve", *filter(None, [run]), "--port", self.port, "--store", store, *flags]
         self._command = [sys.executable, "-m", "longgame", *map(str, own)]
 
     def __enter__(self):

@@ -61,7 +61,7 @@ def test_an_event_changes_its_users_next_list_in_every_process(open_live, store)
     first, second = open_live(store, exploration=0), open_live(store, exploration=0)
     before = listed(second, "u1")
     first.add_events([event("u1", before[0], feedback=1)])
-    assert before[0] not in listed(second, "u1")
+    assert listed(second, "u1") != before
     assert listed(first, "u1") == listed(second, "u1")
 
 

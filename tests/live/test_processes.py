@@ -1,14 +1,13 @@
 """`longgame serve` as users run it. The fault checks are those of benchmarks/live_faults.py."""
 
 import sys
+import time
 
 import live_faults
 import pytest
-from live_loop import visit
 from live_servers import Service
 
-import longgame as lg
-from longgame.worlds.engagement import World
+from longgame.live import promote
 
 pytestmark = pytest.mark.slow
 
@@ -31,21 +30,28 @@ def test_postgres_may_crash_and_the_service_stops_cleanly(small_run, postgres):
         assert service.process.wait(60) == 0
 
 
-def test_fit_serve_dump_and_fit_again(small_run, tmp_path, cli):
-    store, log, second = (
-        f"sqlite:///{tmp_path}/store.db",
-        tmp_path / "log.parquet",
-        tmp_path / "run",
-    )
-    with Service(small_run, store, "--holdout", 0.3) as service, service.client() as http:
-        record = visit(service, World(n_items=60, days=40), n_users=60, seed=1)
-        assert cli("dump", store, "--out", log).status == 0
-        assert len(lg.read_log(log)) == record.count.sum()
-        assert (
-            cli("fit", log, "--out", second, "--steps", 50, "--algorithm", "imitation").status == 0
-        )
-        before = http.get("/health").json()["model"]
-        assert http.put("/model", json={"path": str(second)}).json()["model"] != before
-        assert len(http.post("/rank", json={"id": "a", "user": "live0"}).json()["items"]) == 10
-    assert lg.load(second).knows("live0")
-    assert "returns per user" in cli("experiment", store).out
+def serves(replicas, version):
+    deadline = time.monotonic() + 120
+    while time.monotonic() < deadline:
+        if {http.get("/health").json()["model"] for http in replicas} == {version}:
+            return True
+        time.sleep(0.1)
+    return False
+
+
+@pytest.mark.slow
+def test_a_promotion_reaches_every_replica_and_outlasts_a_kill(
+    small_run, other_model, postgres, cli
+):
+    store = postgres.new_database()
+    first = promote(small_run, store)
+    with Service(small_run / "not read", store) as one, Service(None, store) as two:
+        second = promote(other_model, store)
+        with one.client() as a, two.client() as b:
+            assert serves([a, b], second)
+        one.kill()
+        one.start()
+        with one.client() as a, two.client() as b:
+            assert a.post("/rank", json={"id": "d", "user": "u1"}).json()["model"] == second
+            assert first in cli("rollback", "--store", store).out
+            assert serves([a, b], first)

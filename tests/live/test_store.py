@@ -70,7 +70,7 @@ def test_postgres_defaults_change_nothing(postgres, encoding, defaults):
         assert sum(pool.map(work, range(3))) == len(events)
     assert set(dump(url).events["user", "feedback"].rows()) == {(u, 0.1 + 0.2) for u in users}
     with closing(Store(url)) as store:
-        assert sorted(user for some in store.active_users(2) for user in some) == sorted(users)
+        assert store.active_users(0, 2**62) == sorted(users)
         store.erase("日本")
     assert set(dump(url).events["user"]) == set(users) - {"日本"}
 
@@ -86,14 +86,14 @@ def test_on_postgres_a_decision_waits_for_no_other_writer(postgres):
             assert list(decide(store, "quick")) == ["quick"]
             other.execute("SELECT pg_advisory_unlock_all()")
             store.add_events([event("first")])
-            seen = store.records(["u"], position := store.marks().activity, decisions=True)
+            seen = store.records(["u"], position := store.marks().activity, decisions="seen")
         finally:
             leave.set()
         slow.result()
         store.add_events([event("second")])
         # What a follower has read up to a position stays so, however late a decision commits.
-        assert store.records(["u"], position, decisions=True) == seen
-        everything = store.records(["u"], store.marks().activity, decisions=True)
+        assert store.records(["u"], position, decisions="seen") == seen
+        everything = store.records(["u"], store.marks().activity, decisions="seen")
         assert [row[1] for row in everything.decisions] == ["quick", "slow"]
 
 

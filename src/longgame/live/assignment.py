@@ -22,3 +22,12 @@ def is_held_out(user: str, share: float, seed: int) -> bool:
 def holdout_rank(user: str, seed: int) -> float:
     """From 0 to 1. The user is held out by any share above it."""
     return key_of("holdout", seed, user) / _KEYS
+
+
+def canary_seed(version: str) -> int:
+    return key_of("canary", version)
+
+
+def is_in_canary(user: str, version: str, share: float) -> bool:
+    """The others are its holdout, so that it is judged as any experiment is."""
+    return not is_held_out(user, 1 - share, canary_seed(version))

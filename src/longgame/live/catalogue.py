@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from longgame.core.errors import InputError
 from longgame.live.draws import noise_names
+from longgame.live.messages import FieldError, ItemChanges
 from longgame.model.fitted import Fitted
 from longgame.state.features import FeatureEncoder
 
 MOST_NEW_ITEMS = 200_000
+RARE_BELOW = 20  # events in the log, below which an item is unfamiliar
 
 
 class LiveCatalogue:
@@ -52,6 +55,23 @@ class LiveCatalogue:
         if len(self.strangers) > MOST_NEW_ITEMS:
             self.strangers.clear()
         self.strangers.update(candidates)
+
+    def check(self, changes: ItemChanges) -> None:
+        added = {entry.item for entry in changes.add}
+        named = added | {entry.item for entry in changes.retire}
+        new = {id for id in named if self.positions.get(id, self.modelled) >= self.modelled}
+        if len(new | self.added) > MOST_NEW_ITEMS:
+            raise FieldError("add", f"A model takes {MOST_NEW_ITEMS:,} new items at most. Refit.")
+        for index, entry in enumerate(changes.add):
+            try:
+                encode_features(self.fitted.encoder.item, entry.features)
+            except InputError as error:
+                raise FieldError(f"add.{index}.features", str(error)) from None
+        for index, entry in enumerate(changes.retire):
+            if entry.item in added:
+                raise FieldError(f"retire.{index}", f"{entry.item!r} is also being added.")
+            if entry.item not in self.positions and entry.item not in self.strangers:
+                raise FieldError(f"retire.{index}", f"There is no item {entry.item!r}.")
 
     def change(self, rows: Sequence[tuple[str, int, str | None]]) -> None:
         """Apply the store's rows: id, whether retired, and features as JSON."""
@@ -99,7 +119,7 @@ class LiveCatalogue:
         names = dict.fromkeys(["title", "description", *encoder.item.columns, *attributes])
         # One row more, since the encoders need not take an empty table.
         cells = {
-            name: [_cell(item.get(name), name in numbers) for item in (*items, {})]
+            name: [as_cell(item.get(name), name in numbers) for item in (*items, {})]
             for name in names
         }
         table = pl.DataFrame(cells, dict.fromkeys(names, pl.String))
@@ -119,7 +139,7 @@ def encode_features(encoder: FeatureEncoder, values: Mapping[str, Any] | None) -
     return encoder.encode(pl.DataFrame(cells) if cells else None, 1)[0]
 
 
-def _cell(value: Any, is_number: bool) -> str | None:
+def as_cell(value: Any, is_number: bool = False) -> str | None:
     """As an item table would have it. The value was checked against another model, perhaps."""
     if value is None:
         return None

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 DAY = 86_400_000_000
+CLOCK_EVENTS = 500
 _YEAR = 365 * DAY
 _WITNESSES = 3  # users
 _STRAY_SHARE = 0.01  # of the users, whose clocks may all be wrong
@@ -57,19 +58,19 @@ class Strays:
     def __init__(self, known: int, latest: Callable[[], Sequence[tuple[int, str]]]) -> None:
         self._known, self._latest = known, latest
 
-    def corrected(self, user: np.ndarray, time: np.ndarray) -> np.ndarray:
+    def corrected(self, user: list[str], time: list[int]) -> list[int]:
         """In order of arrival. A stray takes the time of its user's event before it, or after."""
-        if time.max(initial=0) <= self._known + _YEAR:
+        if max(time, default=0) <= self._known + _YEAR:
             return time
         by_user = sorted({name: at for at, name in sorted(self._latest())}.values())
         is_vouched = len(by_user) >= _WITNESSES
         clock = by_user[-_WITNESSES] if is_vouched else self._known
         self._known = max(self._known, clock)
         # With too few users to ask, the caller may well be a test with a clock of its own.
-        is_stray = time > self._known + (1 if is_vouched else 25) * _YEAR
+        is_stray = np.array(time) > self._known + (1 if is_vouched else 25) * _YEAR
         if not is_stray.any():
             return time
         kept = pl.when(~pl.col("is_stray")).then("time")
         nearest = kept.forward_fill().backward_fill().over("user").fill_null(clock)
         table = pl.DataFrame({"user": user, "time": time, "is_stray": is_stray})
-        return table.select(nearest).to_series().to_numpy()
+        return table.select(nearest).to_series().to_list()

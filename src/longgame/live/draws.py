@@ -1,7 +1,7 @@
 """Randomness as a pure function of who is asking, so that every process and restart agrees.
 
-A draw is a key. It fixes standard normal noise, which the current posterior turns into a value
-function: the user keeps one hypothesis for several sessions, and it narrows as evidence comes.
+A draw is a key. It picks a member of the posterior's ensemble, and fixes the noise of items that
+are too new to be in it. The user keeps that hypothesis for several sessions, as it narrows.
 """
 
 import zlib
@@ -14,6 +14,7 @@ from longgame.explore.keyed_random import normal, stream, uniform
 from longgame.live.assignment import falls_within, key_of
 
 NO_DRAW = 0  # the posterior's mean
+MEMBERS = 64  # of the ensemble of value functions, from which a draw picks one
 
 
 def held_draw(seed: int, user: str, episode: int, exploration: float) -> int:

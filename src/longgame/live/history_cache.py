@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from longgame.data.timeline import Timeline
-from longgame.live.activity import activity_of
 from longgame.live.catalogue import LiveCatalogue
 from longgame.live.clock import Strays
 from longgame.live.messages import RankRequest
 from longgame.live.store import Store
+from longgame.live.traffic import activity_of, as_logged, traffic_of
 from longgame.state.pooled import Requests
 
 MOST_CACHED_BYTES = 64_000_000
@@ -42,7 +42,16 @@ class Moments(NamedTuple):
 
 
 class HistoryCache:
-    def __init__(self, catalogue: LiveCatalogue, store: Store, strays: Strays) -> None:
+    """A model fitted on impressions learnt from histories that hold what was passed over.
+
+    So they hold it here too, once the user has done something since. A `frozen` one leaves it out,
+    as `Model.recommend` does.
+    """
+
+    def __init__(
+        self, catalogue: LiveCatalogue, store: Store, strays: Strays, *, frozen: bool
+    ) -> None:
+        self._frozen = frozen
         self._catalogue, self._store, self._strays = catalogue, store, strays
         self._cache: OrderedDict[str, Past] = OrderedDict()
         self._items = len(catalogue)
@@ -88,10 +97,18 @@ class HistoryCache:
     def _load(self, users: Sequence[str]) -> None:
         if not users:
             return
-        histories = self._catalogue.fitted.histories
-        records = self._store.records(users, 2**62, decisions=False)
-        erased = self._store.erased_users([u for u in users if histories.find(u) is not None])
-        timeline, source, codes = activity_of(self._catalogue, users, records, erased, self._strays)
+        fitted = self._catalogue.fitted
+        is_impressions = fitted.columns.zero_is_passed_over
+        with_lists = is_impressions and not self._frozen
+        records = self._store.records(users, 2**62, decisions="seen" if with_lists else None)
+        traffic = as_logged(fitted, traffic_of(records, self._strays, passed_over=with_lists))
+        if is_impressions and self._frozen:
+            traffic = [row for row in traffic if row.feedback != 0]
+        modelled = [user for user in users if fitted.histories.find(user) is not None]
+        erased = self._store.erased_users(modelled)
+        timeline, _, codes = activity_of(fitted, users, traffic, erased)
+        arrivals = {(row.user, row.time): row.received for row in traffic if row.received}
+        latest = {row.user: row.received for row in traffic if row.received}
         rows = np.empty(len(timeline), _ROW)
         for name in _ROW.names or ():
             rows[name] = getattr(timeline, name)
@@ -99,9 +116,9 @@ class HistoryCache:
         for user, code, start, end in zip(users, codes.tolist(), bounds, bounds[1:], strict=False):
             past = Past(b"", code, 0, None, None, False)
             if end > start:
-                own, last = rows[start:end], source[end - 1]
+                own = rows[start:end]
                 own["session"] -= own["session"][0]
-                received = None if last < 0 else records.events[last][6]
+                received = arrivals.get((user, int(own["time"][-1])), latest.get(user))
                 facts = int(own["session"][-1]) + 1, int(own["time"][-1]), received
                 past = Past(own.tobytes(), code, *facts, bool(own["item"].min() < 0))
             self._cache[user] = past

@@ -1,8 +1,8 @@
 """`Live`: a fitted model that records its decisions, explores, and learns from what follows."""
 
-import json
 import threading
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
@@ -10,12 +10,10 @@ from typing import Any, Self
 import polars as pl
 from pydantic import TypeAdapter
 
-from longgame.core.archive import checksum
-from longgame.core.errors import InputError
+from longgame.core.errors import StorageError
 from longgame.io.ids import to_id
-from longgame.live.catalogue import MOST_NEW_ITEMS, encode_features
-from longgame.live.deciding import as_decision, decide, digest
 from longgame.live.engine import Engine
+from longgame.live.lists.deciding import as_decision, decide, digest
 from longgame.live.messages import (
     ConflictError,
     Decision,
@@ -27,12 +25,11 @@ from longgame.live.messages import (
     Reward,
     checked,
 )
+from longgame.live.models.serving import Serving, UnlessPromoted, Wanted
 from longgame.live.settings import Declaration, LiveSettings
 from longgame.live.store import IN_MEMORY, DecisionRow, Store
 from longgame.model.fitted import Fitted
-from longgame.model.model import Model, load
-from longgame.model.saving import to_archive
-from longgame.ranking.format1 import Format1Scorer
+from longgame.model.model import Model
 from longgame.value.rewards import RewardFunction
 
 _REQUEST, _REWARD, _CHANGES = (
@@ -47,19 +44,19 @@ _USER = TypeAdapter(dict[str, Id])
 class Live:
     """Each method is one of the service's routes, and returns only once the store has committed.
 
-    Threads may share one `Live`, and processes one store.
+    Threads may share one `Live`, and processes one store. All of them follow its later promotions.
 
     Args:
-        model: A fitted model, or its run's folder.
-        store: `sqlite:///PATH` or `postgresql://…`. By default everything stays in memory.
+        model: A model or its run's folder. None serves whichever the store has promoted.
+        store: The store's URL. By default everything stays in memory.
         reward: The function that the model was fitted with, if any.
-        **settings: `exploration`, `hold_sessions`, `holdout`, `shadow`, `seed`, `metric`,
-            `guardrails` and `lower_is_better`, as in docs/serving.md.
+        **settings: `exploration`, `hold_sessions`, `holdout`, `shadow` and `seed`, and what the
+            experiment is judged by, as in docs/serving.md.
     """
 
     def __init__(
         self,
-        model: Model | str | Path,
+        model: Model | str | Path | UnlessPromoted | None,
         store: str = IN_MEMORY,
         *,
         reward: RewardFunction | None = None,
@@ -69,11 +66,13 @@ class Live:
         declared = {name: given.pop(name) for name in Declaration.model_fields if name in given}
         self._settings, self._reward = LiveSettings.checked(given), reward
         declaration = Declaration.checked(declared)
-        self._lock, self._swapping = threading.Lock(), threading.Lock()
-        fitted = _fitted(model)
+        self._lock, self._learning = threading.RLock(), threading.Lock()
+        self._phase: int | None = None
+        # Read before the store is made, so that a mistyped run or URL leaves nothing behind.
+        wanted = Wanted.of(model, store)
         self._store = Store(store)
         try:
-            self._engine = self._start(fitted)
+            self._serving = Serving(self._store, wanted, self._start)
             # Last, so that a process that cannot serve changes no experiment.
             holdout, seed = (
                 getattr(self._settings, name) if name in given else None
@@ -83,9 +82,6 @@ class Live:
         except BaseException:
             self._store.close()
             raise
-        self._phase: int | None = None
-        self._current: Fitted = fitted
-        self._previous: Fitted | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -99,8 +95,14 @@ class Live:
 
     @property
     def version(self) -> str:
-        """Names the model by its contents."""
+        """Names the model by its contents. A canary's users get another."""
+        with suppress(StorageError):
+            self._follow_promotions()
         return self._engine.version
+
+    @property
+    def _engine(self) -> Engine:
+        return self._serving.engines.main
 
     def rank(
         self,
@@ -148,9 +150,18 @@ class Live:
         return self.rank_many([body | {"max_shift": max_shift, "max_per": max_per}])[0]
 
     def rank_many(self, requests: Iterable[Mapping[str, Any]]) -> list[Decision]:
-        """Many times cheaper than one at a time. A bad request stops them all."""
-        results = self._rank([checked(_REQUEST, request) for request in requests], together=True)
-        return [result for result in results if isinstance(result, Decision)]
+        """Decide on many requests, far more cheaply than one at a time. A bad one stops them all.
+
+        Args:
+            requests: Each has the arguments of `rank`.
+
+        Returns:
+            A decision for each.
+        """
+        asked = [checked(_REQUEST, request) for request in requests]
+        self._follow_promotions()
+        self._learn(by_much=True)
+        return [each for each in self._rank(asked, together=True) if isinstance(each, Decision)]
 
     def add_events(self, events: Iterable[Mapping[str, Any]] | pl.DataFrame) -> int:
         """Record what users did. The batch is stored whole or not at all.
@@ -159,7 +170,7 @@ class Live:
             events: Each has id, user, item and time, and perhaps feedback, decision and metrics.
 
         Returns:
-            How many of them are new.
+            How many were new.
         """
         rows = events.to_dicts() if isinstance(events, pl.DataFrame) else events
         return self._store.add_events(checked(_EVENTS, rows))
@@ -168,8 +179,8 @@ class Live:
         """Add to the feedback on a decision.
 
         Args:
-            id: Names the reward, so that sending it again counts once.
-            decision: The decision's id.
+            id: The reward's own id.
+            decision: The decision's.
             value: In the feedback's units.
 
         Returns:
@@ -179,65 +190,76 @@ class Live:
         return self._store.add_reward(checked(_REWARD, body))
 
     def change_items(self, add: Iterable[Any] = (), retire: Iterable[Any] = ()) -> None:
-        """Add and retire items, with no refit. Adding undoes retiring.
+        """Add and retire items, with no refit.
 
         Args:
-            add: Each entry is an id, or `{"item": id, "features": {...}}`.
-            retire: The ids that are no longer to be shown.
+            add: Ids, or `{"item": id, "features": {...}, "title": ...}`. Adding undoes retiring.
+            retire: Ids.
         """
         changes = checked(_CHANGES, {"add": add, "retire": retire})
         for entry in changes.add:
             if entry.title is not None:
                 entry.features = {**(entry.features or {}), "title": entry.title}
         with self._lock:
-            self._engine.follow()
-            self._check(changes)
+            (engine := self._engine).follow(self._store.marks())
+            engine.catalogue.check(changes)
             self._store.change_items(changes)
 
     def delete_user(self, user: str) -> None:
-        """Remove the user from the store, and from now on ignore the model's history of them.
+        """Remove a user from the store, and from now on ignore every model's history of them.
 
         Args:
             user: The user's id.
         """
         user = checked(_USER, {"user": user})["user"]
-        with self._swapping, self._lock:
-            self._engine.erase(to_id(user) or user)
+        self._store.erase(to_id(user) or user)
         self._store.wipe()
 
-    def swap(self, model: Model | str | Path) -> None:
-        """Change to another model. The old one serves until it is ready, or if it is damaged."""
-        with self._swapping:
-            self._change_to(_fitted(model))
+    def swap(self, model: Model | str | Path, *, force: bool = False) -> None:
+        """Promote another model. The old one serves until it is ready, or if it is damaged.
+
+        Args:
+            model: A model or its run's folder.
+            force: Even if it knows few of the items in the store's traffic.
+        """
+        self._serving.swap(model, force=force)
 
     def roll_back(self) -> None:
-        """Return to the model that was serving before the last swap."""
-        with self._swapping:
-            if self._previous is None:
-                raise InputError("There is no earlier model to roll back to.")
-            self._change_to(self._previous)
+        """End the canary, or with none, go back to the model before the present one."""
+        self._serving.roll_back()
 
-    def _change_to(self, fitted: Fitted) -> None:
-        engine = self._start(fitted)
-        with self._lock:
-            if engine.version != self._engine.version:
-                self._previous = self._current
-            self._engine, self._current = engine, fitted
-
-    def _start(self, fitted: Fitted) -> Engine:
+    def _start(self, fitted: Fitted, version: str) -> Engine:
         exploration = self._settings.exploration
-        engine = Engine(fitted, _version(fitted), self._store, exploration, self._reward)
+        engine = Engine(fitted, version, self._store, self._lock, exploration, self._reward)
         # Compile now what the first requests would wait for.
-        for count in (1, 2):
-            decide(engine, self._settings, [RankRequest(id="-", user="-")] * count)
+        for count, holdout in ((1, 0), (2, 0), (1, 1)):
+            settings = self._settings.model_copy(update={"holdout": holdout})
+            decide(engine, settings, [RankRequest(id="-", user="-")] * count)
         return engine
 
+    def _follow_promotions(self) -> None:
+        self._serving.follow(self._store.marks().promotions)
+
+    def _learn(self, *, by_much: bool = False) -> None:
+        with self._learning:
+            for engine in self._serving.engines.all:
+                if engine.explorer and engine.is_behind(self._store.marks(), by_much=by_much):
+                    engine.learn()
+
     def _rank(
-        self, requests: Sequence[RankRequest], *, together: bool = False, paced: bool = False
+        self, requests: Sequence[RankRequest], *, together: bool = False
     ) -> list[Decision | FieldError]:
         with self._lock:
-            self._engine.follow()
-            outcomes = decide(self._engine, self._settings_now(), requests)
+            engines, marks = self._serving.engines, self._store.marks()
+            for engine in engines.all:
+                engine.follow(marks)
+            settings, decided = self._settings_now(engines.main), dict[int, Any]()
+            answering = [engines.of(request.user) for request in requests]
+            for engine in engines.all:
+                own = [row for row, each in enumerate(answering) if each is engine]
+                outcomes = decide(engine, settings, [requests[row] for row in own])
+                decided.update(zip(own, outcomes, strict=True))
+        outcomes = [decided[row] for row in range(len(requests))]
 
         def answer(request: RankRequest, outcome: Any, row: DecisionRow | None) -> Any:
             if row is None:
@@ -256,50 +278,12 @@ class Live:
         rows = [outcome for outcome in outcomes if isinstance(outcome, DecisionRow)]
         return self._store.add_decisions([request.id for request in requests], rows, answer_all)
 
-    def _settings_now(self) -> LiveSettings:
+    def _settings_now(self, engine: Engine) -> LiveSettings:
         """The store says who is held out, whatever this process was started with."""
-        if (experiment := self._engine.experiment) and self._phase != self._engine.phase:
+        if (experiment := engine.experiment) and self._phase != engine.phase:
             seed = {"seed": experiment.seed or 0} if experiment.holdout else {}
             self._settings = self._settings.model_copy(
                 update={"holdout": experiment.holdout} | seed
             )
-            self._phase = self._engine.phase
+            self._phase = engine.phase
         return self._settings
-
-    def _check(self, changes: ItemChanges) -> None:
-        catalogue, added = self._engine.catalogue, {entry.item for entry in changes.add}
-        named = added | {entry.item for entry in changes.retire}
-        new = {
-            id
-            for id in named
-            if catalogue.positions.get(id, catalogue.modelled) >= catalogue.modelled
-        }
-        if len(new | catalogue.added) > MOST_NEW_ITEMS:
-            raise FieldError("add", f"A model takes {MOST_NEW_ITEMS:,} new items at most. Refit.")
-        for index, entry in enumerate(changes.add):
-            try:
-                encode_features(catalogue.fitted.encoder.item, entry.features)
-            except InputError as error:
-                raise FieldError(f"add.{index}.features", str(error)) from None
-        for index, entry in enumerate(changes.retire):
-            if entry.item in added:
-                raise FieldError(f"retire.{index}", f"{entry.item!r} is also being added.")
-            if entry.item not in catalogue.positions and entry.item not in catalogue.strangers:
-                raise FieldError(f"retire.{index}", f"There is no item {entry.item!r}.")
-
-
-def _fitted(source: Model | str | Path) -> Fitted:
-    model = load(source) if isinstance(source, str | Path) else source
-    if not isinstance(model, Model):
-        raise InputError(f"{source} is not a recommender. Give a run that `fit` made.")
-    return model._fitted
-
-
-def _version(fitted: Fitted) -> str:
-    scorer = fitted.scorer
-    if isinstance(scorer, Format1Scorer):  # as the release that saved it named it
-        arrays = scorer.policy.to_saved("policy")[1] | {"keys": scorer.catalogue.keys}
-        facts = f"{fitted.split.end} {scorer.departure} {scorer.repeats.allowed}"
-        return checksum(facts, arrays)[:12]
-    saved = to_archive(fitted)
-    return checksum(json.dumps(saved.meta["scorer"], sort_keys=True), saved.arrays)[:12]

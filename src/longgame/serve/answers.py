@@ -37,6 +37,8 @@ class Deleted(BaseModel):
 class Serving(BaseModel):
     status: Literal["ok"] = "ok"
     model: str
+    canary: str | None = None
+    behind: bool = False  # the store has promoted a model that this process cannot load
 
 
 class Refusal(BaseModel):

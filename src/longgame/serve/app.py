@@ -1,7 +1,8 @@
 """The routes."""
 
 import logging
-from functools import partial
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
@@ -32,6 +33,7 @@ from longgame.serve.batching import Batcher
 from longgame.serve.gate import Gate, refusal
 from longgame.serve.health import Probe
 from longgame.serve.metrics import Metrics
+from longgame.serve.upkeep import upkeep
 
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Refusal, "description": "Bad input. Nothing has changed."},
@@ -52,10 +54,17 @@ class ModelChoice(Message):
     """A run's folder on the server. Left out, the service's first is read again."""
 
     path: Text | None = Field(None, validation_alias=AliasChoices("path", "run"))
+    force: bool = False
 
 
-def create_app(live: Live, run: Path, token: str | None = None) -> FastAPI:
+def create_app(live: Live, run: Path | None, token: str | None = None) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with upkeep(live):
+            yield
+
     app = FastAPI(
+        lifespan=lifespan,
         title="Longgame",
         version=version("longgame"),
         responses=_REFUSALS,
@@ -68,12 +77,18 @@ def create_app(live: Live, run: Path, token: str | None = None) -> FastAPI:
     metrics = Metrics(live)
     probe = Probe(live._store.check_writes)
     app.add_middleware(Gate, token=token, metrics=metrics)
-    ranking: Batcher[RankRequest, Decision] = Batcher(partial(live._rank, paced=True))
+    ranking: Batcher[RankRequest, Decision] = Batcher(live._rank)
+
+    def serving() -> Serving:
+        main, canary, _ = live._serving.engines
+        is_behind = live._serving.problem is not None
+        return Serving(model=main.version, canary=canary and canary.version, behind=is_behind)
 
     @app.post("/rank", response_model=Ranked)
     async def rank(request: RankRequest) -> Response:
         """Decide what to show. The decision is stored before the answer is sent."""
         decision = await ranking.ask(request)
+        metrics.ranked(request, decision)
         items = [each._asdict() | vars(each) for each in decision.items]
         return Response(
             to_json(decision._asdict() | {"items": items}), media_type="application/json"
@@ -82,7 +97,7 @@ def create_app(live: Live, run: Path, token: str | None = None) -> FastAPI:
     @app.post("/events")
     def events(batch: Annotated[Events, Body()]) -> Stored:
         """Record what users did. The batch is stored whole or not at all."""
-        metrics.events.inc(stored := live._store.add_events(batch))
+        metrics.stored(batch, stored := live._store.add_events(batch))
         return Stored(stored=stored, duplicates=len(batch) - stored)
 
     @app.post("/reward")
@@ -107,25 +122,27 @@ def create_app(live: Live, run: Path, token: str | None = None) -> FastAPI:
 
     @app.put("/model")
     def swap(choice: ModelChoice | None = None) -> Serving:
-        """Change to another model, without dropping a request."""
+        """Promote another model on every replica, without dropping a request."""
+        if (path := (choice and choice.path) or run) is None:
+            raise FieldError("path", "The service was started with no run, so name one.")
         try:
-            model: Any = load(choice.path if choice and choice.path else run)
+            model: Any = load(path)
         except (StorageError, OSError, RuntimeError) as error:
             raise FieldError("path", str(error)) from error
-        live.swap(model)
-        return Serving(model=live.version)
+        live.swap(model, force=bool(choice and choice.force))
+        return serving()
 
     @app.post("/model/rollback")
     def roll_back() -> Serving:
-        """Return to the model that was serving before the last swap."""
+        """End the canary, or with none, go back to the model before the present one."""
         live.roll_back()
-        return Serving(model=live.version)
+        return serving()
 
     @app.get("/health")
     async def health() -> Serving:
         """200 while the store takes writes, and 503 within 3 seconds if it does not."""
         await probe.check()
-        return Serving(model=live.version)
+        return serving()
 
     @app.get("/metrics", response_class=Response)
     def prometheus() -> Response:

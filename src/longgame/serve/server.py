@@ -11,6 +11,7 @@ from typing import Any
 import uvicorn
 
 from longgame.core.errors import InputError
+from longgame.live.models.serving import UnlessPromoted
 from longgame.live.recommender import Live
 from longgame.serve.app import create_app
 
@@ -19,7 +20,7 @@ _IDLE_SECONDS = 620  # beyond what proxies keep a connection for, or they race t
 
 
 def serve(
-    run: Path, host: str, port: int, store: str | None, token: str | None, **settings: Any
+    run: Path | None, host: str, port: int, store: str | None, token: str | None, **settings: Any
 ) -> None:
     """Answer until SIGTERM or SIGINT, and then finish the requests that have begun."""
     if not token and not _is_loopback(host):
@@ -30,8 +31,12 @@ def serve(
     # Uvicorn raises the signal again once it has finished, which would skip closing the store.
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, lambda *_: sys.exit(0))
-    store = store or f"sqlite:///{(run.parent if run.is_file() else run) / 'store.db'}"
-    with _bound(host, port) as listener, Live(run, store, **settings) as live:
+    if not store:
+        if run is None:
+            raise InputError("Give a RUN to serve, or a --store that has a promoted model.")
+        store = f"sqlite:///{(run.parent if run.is_file() else run) / 'store.db'}"
+    wanted = None if run is None else UnlessPromoted(run)
+    with _bound(host, port) as listener, Live(wanted, store, **settings) as live:
         config = uvicorn.Config(
             create_app(live, run, token or None),
             log_level="warning",
@@ -43,6 +48,10 @@ def serve(
         listener.listen(config.backlog)
         address = f"[{host}]" if ":" in host else host
         print(f"Serving model {live.version} at http://{address}:{listener.getsockname()[1]}")
+        if run is not None and live._serving.is_the_stores:
+            print(f"That is the model that the store has promoted, so {run} was not read")
+        if canary := live._serving.engines.canary:
+            print(f"The canary {canary.version} has {live._serving.engines.share:.0%} of the users")
         if (running := live._store.latest_experiment()) and running.holdout:
             print(f"Experiment {running.number} holds out {100 * running.holdout:g}% of the users")
         print(f"The store is {live._store.label}", flush=True)

@@ -16,7 +16,7 @@ from scipy import linalg
 PROBES = slice(None, None, 7)  # the shared columns from which σ² is measured
 _UPDATES, _OFF = 15, 0.02
 _CHARGE, _COLUMN_CHARGE = 3.0, 1.5  # a group, and one of a single column, must show about 2.5 sds
-_DOUBT = 2 * np.sqrt(2)
+DOUBT = 2 * np.sqrt(2)
 _GRID = 0.35  # the items' prior is rounded to this step in its logarithm, so that work is reused
 
 
@@ -109,9 +109,9 @@ class Regression:
         groups, deviation = self._groups, np.sqrt(solution.noise)
         blocks = (self._shared[np.ix_(groups == g, groups == g)] for g in range(groups.max() + 1))
         sizes = np.array([np.linalg.norm(block) for block in blocks])
-        penalty = 1 / (1 / solution.penalty + _DOUBT / np.maximum(sizes, 1e-9))
+        penalty = 1 / (1 / solution.penalty + DOUBT / np.maximum(sizes, 1e-9))
         size = max(np.linalg.norm(self._spectrum), 1.0)
-        item_penalty = 1 / (1 / solution.item_penalty + _DOUBT / size)
+        item_penalty = 1 / (1 / solution.item_penalty + DOUBT / size)
 
         on = np.flatnonzero(self._information[groups] > 1e-9)
         precision = self._without_items(item_penalty)[0][np.ix_(on, on)]

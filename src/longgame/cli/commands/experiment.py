@@ -108,3 +108,13 @@ def _print(result: "Experiment") -> None:
         print(sentence)
     for warning in result.warnings:
         print(f"Warning: {warning}")
+    if len({each["model"] for each in result.models}) > 1:
+        print()
+        counts = "users", "lists", "events"
+        rows = [[e["model"], e["arm"], *(f"{e[name]:,}" for name in counts)] for e in result.models]
+        print_table(["model", "arm", *counts], rows)
+    if canary := result.canary:
+        print(
+            f"\nThe canary {canary['model']} has {canary['users']['canary']:,} users. Against "
+            f"{canary['against']}, its verdict is: {canary['verdict']}."
+        )

@@ -8,7 +8,10 @@ from longgame.core.errors import MissingExtraError
 
 
 def command(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A folder that `fit` wrote.")],
+    run: Annotated[
+        Path | None,
+        typer.Argument(metavar="[RUN]", help="A run to serve, unless the store has promoted one."),
+    ] = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
     host: Annotated[str, typer.Option(help="Any but loopback needs a token.")] = "127.0.0.1",
     store: Annotated[
@@ -57,7 +60,7 @@ def command(
         raise MissingExtraError("longgame serve", "serve") from error
 
     serve(
-        run.expanduser(),
+        run and run.expanduser(),
         host,
         port,
         store,

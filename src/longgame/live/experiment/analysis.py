@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
@@ -15,6 +15,7 @@ from longgame.data.event_log import DEFAULT_SESSION_GAP_MINUTES, EventLog
 from longgame.io.messages import option
 from longgame.io.sources import Source
 from longgame.live.clock import DAY
+from longgame.live.experiment.by_model import as_experiment, by_model
 from longgame.live.experiment.past import Pasts
 from longgame.live.experiment.result import CANNOT_TELL, Experiment
 from longgame.live.experiment.trial import AMOUNTS, ARMS, Tables, trial_of
@@ -22,8 +23,9 @@ from longgame.live.experiment.verdict import Scorecard, overall, remarks, split_
 from longgame.live.experiment.window import Window
 from longgame.live.messages import microseconds
 from longgame.live.settings import Declaration
+from longgame.live.store import registry
 from longgame.live.store.definition import Definition
-from longgame.live.store.frames import METRIC_PREFIX, reading
+from longgame.live.store.frames import METRIC_PREFIX, Reading, reading
 from longgame.live.store.schema import Phase
 
 _LOOKS = 20
@@ -85,10 +87,48 @@ def experiment(
         if number is not None and number not in definitions:
             raise InputError(f"There is no experiment {number}: the store has {len(definitions)}.")
         tables = Tables.read(opened)
+        canary = canary_result(opened, tables)
     definition = definitions.get(number or max(definitions, default=0), _NONE_YET)
     trial = trial_of(tables, definition, session_gap_minutes, log)
     pasts = Pasts(trial) if cuped else None
-    return judge(Window(trial, start, stop), definition, pasts, asked, days, fixed_horizon)
+    result = judge(Window(trial, start, stop), definition, pasts, asked, days, fixed_horizon)
+    return replace(result, models=by_model(tables), canary=canary)
+
+
+def canary_result(opened: Reading, tables: Tables) -> dict[str, Any] | None:
+    """The running canary against the model that it would replace.
+
+    It is judged by what the store's experiment declared, or else by its own reward's main part.
+    """
+    if opened.version < 2 or not (state := registry.deployment(opened.connection)).canary:
+        return None
+    entry = registry.entry(opened.connection, state.canary, contents=False)
+    assert entry is not None
+    declared = Declaration(metric=entry.details["metric"], guardrails=entry.details["metric"])
+    for each in opened.experiments()[-1:]:
+        declared = each.declaration if each.holdout and each.declaration.metric else declared
+    tables, definition = as_experiment(tables, state, declared)
+    trial = trial_of(tables, definition, entry.details["session_gap"] / 60e6)
+    result = judge(window := Window(trial), definition, Pasts(trial))
+    # Its present share must have lasted long enough for users to come back.
+    has_intervals = any(each.role == "main" and each.low is not None for each in result.metrics)
+    is_ripe = (
+        has_intervals
+        and not result.lopsided
+        and (
+            window.end - max([_start(window), *trial.phase_ends[:-1]]) >= entry.details["usual_gap"]
+        )
+    )
+    sides = {"longgame": "canary", "holdout": "present"}
+    return {
+        "model": state.canary,
+        "against": state.model,
+        "share": state.share,
+        "verdict": result.verdict,
+        "is_ripe": bool(is_ripe),
+        "users": {sides[arm]: count for arm, count in result.users.items()},
+        "metrics": [{sides.get(k, k): v for k, v in asdict(m).items()} for m in result.metrics],
+    }
 
 
 def judge(

@@ -68,6 +68,9 @@ class Experiment:
         phases: For each, the share held out and how many users entered each arm in it.
         since: The start of the period that was read, in ISO 8601.
         until: Its end.
+        models: For each model and arm, its users, lists, events and feedback per event. Models
+            that served at different times cannot be compared by these.
+        canary: The running canary against the present model, with a `verdict` of its own.
     """
 
     verdict: str
@@ -82,6 +85,8 @@ class Experiment:
     phases: list[dict[str, Any]] = field(default_factory=list)
     since: str | None = None
     until: str | None = None
+    models: list[dict[str, Any]] = field(default_factory=list)
+    canary: dict[str, Any] | None = None
     _by_user: Callable[[], pl.DataFrame] = field(default=pl.DataFrame, repr=False, compare=False)
     _over_time: Callable[[], pl.DataFrame] = field(default=pl.DataFrame, repr=False, compare=False)
 

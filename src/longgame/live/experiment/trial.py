@@ -30,10 +30,10 @@ class Tables:
 
     @classmethod
     def read(cls, store: Reading) -> "Tables":
-        decisions = "user", "position", "time", "timed", "arm", "holdout", "phase", *SERVED_PAST
+        decisions = "user", "position", "time", "timed", "arm", "holdout", "phase", "model"
         events = "user", "position", "time", "received", "feedback", "metrics"
         return cls(
-            store.frame("decisions", *decisions),
+            store.frame("decisions", *decisions, *SERVED_PAST),
             with_metric_columns(store.frame("events", *events)),
             store.frame("rewards", "user", "position", "value"),
         )

@@ -86,6 +86,33 @@ class DecisionRow(NamedTuple):
     away: int | None = None  # since their last event
 
 
+class DecisionRecord(NamedTuple):
+    """What learning reads of a decision."""
+
+    serial: int
+    position: int | None
+    id: str
+    user_id: str
+    time: int
+    timed: int | None
+    first_item: str | None
+    shown: str
+    scores: str | None
+    context: str | None
+    user_features: str | None
+
+
+class EventRecord(NamedTuple):
+    position: int
+    user_id: str
+    item: str
+    time: int
+    feedback: float | None
+    decision: str | None
+    received: int
+    metrics: str | None
+
+
 decisions = Table(
     "longgame_decisions",
     metadata,
@@ -182,7 +209,7 @@ models = Table(
     sa.Column("details", Text),
 )
 
-# The last row says what is served: `model`, and `canary` to `share` of the users.
+# After each `action`, `model` is served, and `canary` to `share` of the users.
 promotions = Table(
     "longgame_promotions",
     metadata,
@@ -195,7 +222,7 @@ promotions = Table(
     sa.Column("reason", Text),
 )
 
-# A model's posterior as of `position`. It is stale once the mark of erasures has moved on.
+# A model's posterior as of `position`. Deleting a user deletes them all.
 snapshots = Table(
     "longgame_snapshots",
     metadata,

@@ -3,8 +3,8 @@
 import hashlib
 import json
 import time
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy import Connection, bindparam, select
@@ -16,7 +16,13 @@ from longgame.live.store import schema
 from longgame.live.store.database import WANTED, among
 from longgame.live.store.definition import Definition, read_definitions, settle
 from longgame.live.store.migrations import open_to_write
-from longgame.live.store.schema import DecisionRow, Marks, take_positions
+from longgame.live.store.schema import (
+    DecisionRecord,
+    DecisionRow,
+    EventRecord,
+    Marks,
+    take_positions,
+)
 
 WIPE_SECONDS = 5.0
 
@@ -44,11 +50,17 @@ _PLACE_DECISIONS = (
     .where(_d.user_id.in_(WANTED), _d.position.is_(None))
     .values(position=bindparam("at"))
 )
-_RECORDS = (
-    _of_users(schema.events, "user_id", "item", "time", "feedback", "decision", "received"),
-    _of_users(schema.rewards, "user_id", "decision", "value"),
-    _of_users(schema.decisions, "id", "user_id", "first_item"),
-)
+_EVENTS_OF = _of_users(schema.events, *EventRecord._fields[1:])
+_REWARDS_OF = _of_users(schema.rewards, "user_id", "decision", "value")
+_DECISIONS_OF = {
+    which: select(_d[DecisionRecord._fields]).where(
+        _d.user_id.in_(WANTED), position <= bindparam("until")
+    )
+    for which, position in {
+        "seen": _d.position + 0,
+        "all": sa.func.coalesce(_d.position, 0),
+    }.items()
+}
 _ACTIVITY = [
     select(c.position, c.user_id)
     .where(c.position > bindparam("after"), c.position <= bindparam("until"))
@@ -61,9 +73,9 @@ _ACTIVITY = [
 class Records(NamedTuple):
     """What some users did, as rows in order of position."""
 
-    events: list[Any]  # position, user, item, time, feedback, decision, received
+    events: list[EventRecord]
     rewards: list[Any]  # position, user, decision, value
-    decisions: list[Any]  # position, id, user, first item
+    decisions: list[DecisionRecord]
 
 
 def wall_clock() -> int:
@@ -179,6 +191,7 @@ class Store:
                 ids = table.delete().filter_by(user_id=user).returning(table.c.id)
                 digests += [(_digest(kind, id),) for id in connection.scalars(ids).all()]
             self.database.append(connection, schema.erased, ("digest",), digests, "digest")
+            connection.execute(schema.snapshots.delete())
             take_positions(connection, 1, "erasures")
 
         self.database.write(work)
@@ -219,39 +232,64 @@ class Store:
         found = self.database.read(lambda connection: _erased(connection, "user", list(spellings)))
         return {spellings[spelling] for spelling in found}
 
-    def records(self, users: Sequence[str], until: int, *, decisions: bool) -> Records:
+    def records(
+        self, users: Sequence[str], until: int, *, decisions: Literal["seen", "all"] | None
+    ) -> Records:
+        """The decisions "seen" are those after which their user has done something."""
+
         def work(connection: Connection) -> Records:
-            queries = _RECORDS if decisions else _RECORDS[:2]
-            found = [sorted(among(connection, query, users, until=until)) for query in queries]
-            return Records(found[0], found[1], found[2] if decisions else [])
+            def rows(query: Any) -> list[Any]:
+                return sorted(among(connection, query, users, until=until))
+
+            lists = rows(_DECISIONS_OF[decisions]) if decisions else []
+            events = list(map(EventRecord._make, rows(_EVENTS_OF)))
+            return Records(events, rows(_REWARDS_OF), list(map(DecisionRecord._make, lists)))
 
         return self.database.read(work)
 
-    def active_users(self, at_once: int) -> Iterator[list[str]]:
-        """Everyone with an event or a reward, a few at a time."""
-        some = [
-            select(c.user_id).where(c.user_id > bindparam("last")).distinct().order_by(c.user_id)
-            for c in (_e, _r)
-        ]
-        both = sa.union(*(select(each.limit(at_once).subquery()) for each in some))
-        query, users = both.order_by("user_id").limit(at_once), [""]
-        while users := [user for (user,) in self._rows(query, last=users[-1])]:
-            yield users
+    def active_users(self, after: int, until: int) -> list[str]:
+        """Everyone with an event or a reward between two positions."""
+        some = (select(c.user_id).where(c.position.between(after + 1, until)) for c in (_e, _r))
+        return sorted(user for (user,) in self._rows(sa.union(*some)))
+
+    def snapshot(self, model: str, after: int) -> bytes | None:
+        """The latest from a position beyond `after`."""
+        c = schema.snapshots.c
+        query = select(c.contents).where(c.model == model, c.position > after)
+        rows = self._rows(query.order_by(c.position.desc()).limit(1))
+        return bytes(rows[0][0]) if rows else None
+
+    def add_snapshot(self, model: str, position: int, erasures: int, contents: bytes) -> None:
+        """In place of the model's earlier one, unless a user was deleted while it was made."""
+        table = schema.snapshots
+
+        def work(connection: Connection) -> None:
+            if connection.scalar(select(schema.state.c.erasures)) == erasures:
+                connection.execute(
+                    table.delete().filter_by(model=model).where(table.c.position <= position)
+                )
+                row = model, position, erasures, wall_clock(), contents
+                connection.execute(table.insert().values(row))
+
+        self.database.write(work)
 
     def activity_after(self, position: int, until: int, most: int) -> list[tuple[int, str]]:
         """The positions and users of the next events and rewards."""
         events, rewards = (self._rows(q, after=position, until=until, most=most) for q in _ACTIVITY)
         return sorted(events + rewards)[:most]
 
-    def events_between(self, start: int, stop: int, most: int | None) -> list[tuple[int, str]]:
-        """Times and users, nearest `start` first. `stop` may lie either side of it."""
-        query = select(_e.time, _e.user_id).where(_e.time.between(*sorted([start, stop])))
-        return self._rows(query.order_by(_e.time if start <= stop else _e.time.desc()).limit(most))
-
     def latest_times(self, until: int, count: int) -> list[tuple[int, str]]:
         """The times and users of the last events to arrive, in order of arrival."""
         query = select(_e.time, _e.user_id).where(_e.position <= until)
         return self._rows(query.order_by(_e.position.desc()).limit(count))[::-1]
+
+    def latest_items(self, count: int) -> list[str]:
+        """Those of the latest events, and the first of each of the latest lists."""
+        events = select(_e.item).order_by(_e.position.desc())
+        lists = select(_d.first_item).order_by(_d.serial.desc())
+        return [
+            item for each in (events, lists) for (item,) in self._rows(each.limit(count)) if item
+        ]
 
     def items_after(self, position: int) -> list[tuple[str, int, str | None]]:
         c = schema.items.c

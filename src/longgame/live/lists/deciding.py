@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic_core import from_json, to_json
 
-from longgame.live.arms import Lists, control_lists, frozen_lists
 from longgame.live.assignment import is_held_out, key_of
 from longgame.live.draws import NO_DRAW, held_draw, uniforms
 from longgame.live.engine import Engine
 from longgame.live.history_cache import Moments
-from longgame.live.jobs import Group, Job, grouped, job_of
+from longgame.live.lists.arms import Lists, control_lists, frozen_lists
+from longgame.live.lists.explorer import OTHER_DRAWS
+from longgame.live.lists.jobs import Group, Job, grouped, job_of
 from longgame.live.messages import Decision, FieldError, RankRequest, Shown
 from longgame.live.settings import LiveSettings
 from longgame.live.store import DecisionRow, wall_clock
@@ -39,7 +40,7 @@ def decide(
     results: dict[int, DecisionRow | FieldError] = {}
     jobs, arms, draws = [], [], np.full(len(requests), NO_DRAW)
     for row, request in enumerate(requests):
-        arms.append(_arm(settings, request.user))
+        arms.append(arm_of(settings, request.user))
         if arms[row] != "holdout" and request.strength != 0:
             episode = int(moments.sessions[row]) // settings.hold_sessions
             draws[row] = held_draw(settings.seed, request.user, episode, settings.exploration)
@@ -53,13 +54,14 @@ def decide(
         if engine.explorer is None:
             lists = frozen_lists(scorer, group)
         else:
-            held = draws[[job.row for job in group.jobs]]
-            lists = engine.explorer.lists(group, held, _uniforms("list", settings, group))
+            held, luck = draws[[job.row for job in group.jobs]], _uniforms("list", settings, group)
+            others = 1 + (luck[:, :OTHER_DRAWS].T * 2**52).astype(np.int64)
+            lists = engine.explorer.lists(group, np.vstack([held, others]), luck[:, OTHER_DRAWS:])
         own.update(_listed(group, lists))
-    others: dict[int, Listed] = {}
+    controls: dict[int, Listed] = {}
     for group in grouped(catalogue, moments, [job for job in jobs if arms[job.row] != "longgame"]):
         lists = control_lists(scorer, group, _uniforms("behaviour", settings, group))
-        others.update(_listed(group, lists))
+        controls.update(_listed(group, lists))
 
     for job in jobs:
         row, arm = job.row, arms[job.row]
@@ -71,7 +73,7 @@ def decide(
             shadow=_json(own[row].entries) if arm == "shadow" else None,
             phase=engine.phase,
             **_of_request(job, moments, wall),
-            **_of_list(job, others.get(row) or own[row]),
+            **_of_list(job, controls.get(row) or own[row]),
         )
     return [results[row] for row in range(len(requests))]
 
@@ -90,7 +92,7 @@ def as_decision(row: DecisionRow) -> Decision:
     return Decision(row.id, row.model, items, row.arm, row.draw)
 
 
-def _arm(settings: LiveSettings, user: str) -> str:
+def arm_of(settings: LiveSettings, user: str) -> str:
     if settings.shadow:
         return "shadow"
     return "holdout" if is_held_out(user, settings.holdout, settings.seed) else "longgame"
@@ -98,7 +100,7 @@ def _arm(settings: LiveSettings, user: str) -> str:
 
 def _uniforms(purpose: str, settings: LiveSettings, group: Group) -> np.ndarray:
     keys = [key_of(purpose, settings.seed, job.request.id) for job in group.jobs]
-    return uniforms(np.array(keys), group.query.k)
+    return uniforms(np.array(keys), OTHER_DRAWS + group.query.k)
 
 
 def _listed(group: Group, lists: Lists) -> Iterator[tuple[int, Listed]]:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from longgame.live.jobs import Group
+from longgame.live.lists.jobs import Group
 from longgame.ranking.candidates import BARRED, SEEN, SHORTLIST, Candidates, Scorer
 from longgame.ranking.pipeline import permitted, rank_together, uncertainty
 from longgame.ranking.placement import place

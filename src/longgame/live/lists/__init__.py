@@ -1,0 +1,1 @@
+"""From a batch of requests to lists with probabilities, for each arm."""

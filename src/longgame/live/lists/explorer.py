@@ -1,0 +1,164 @@
+"""Lists that explore: sampled, and following the value function that each user has drawn.
+
+    score = relevance + the item's lift + strength × (value + the draw's error)
+
+A few unfamiliar items are let in as if they were relevant: those that have proved themselves, and
+those that the user's draw rates highly.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from longgame.live.catalogue import RARE_BELOW, LiveCatalogue
+from longgame.live.draws import MEMBERS, NO_DRAW, noise, noise_names
+from longgame.live.learning.learnt import Learnt
+from longgame.live.lists.arms import Lists
+from longgame.live.lists.jobs import Group
+from longgame.live.lists.posterior import LivePosterior, probe_of
+from longgame.ranking.candidates import SEEN, SHORTLIST, Candidates, Scorer
+from longgame.ranking.pipeline import permitted
+from longgame.ranking.placement import Placed, place
+
+OTHER_DRAWS = 4  # over which a probability is averaged, to have it without the draw
+_PROVEN, _TRIED, _POOL = 4, 2, 256
+_PROMISING = 0.4  # in logits: what earns an unfamiliar item its place among the candidates
+
+
+class Explorer:
+    def __init__(self, catalogue: LiveCatalogue, exploration: float) -> None:
+        self._catalogue, self._exploration = catalogue, exploration
+        self._probe = probe_of(catalogue.fitted)
+        self.adopt(Learnt())
+
+    def adopt(self, learnt: Learnt) -> None:
+        """Call after learning, and after the catalogue has changed."""
+        self.posterior = LivePosterior.of(self._catalogue, learnt, self._probe)
+        catalogue, scorer = self._catalogue, self.posterior.scorer
+        self._size = len(catalogue)
+        lift, sd = learnt.responses.at(catalogue.names)
+        # The last of each stands for any unknown item.
+        self._merit, sd = (
+            np.append(lift, 0),
+            np.hypot(sd, scorer.strength * self.posterior.unseen_sd),
+        )
+        self._is_rare = np.append(catalogue.logged < RARE_BELOW, True)
+        if (value := scorer.value) is not None:
+            # Only what traffic has shown counts, since the log knows these items too little.
+            slot = value.features.slot
+            own = (value.belief.mean - self.posterior.caution)[value.features.shared + slot]
+            self._merit += scorer.strength * own * (slot >= 0)
+        pool = np.flatnonzero(self._is_rare[:-1] & catalogue.offered)
+        hope = self._merit[pool] + 2 * sd[pool] + 0.1 * (pool >= catalogue.modelled)
+        self._pool = pool[np.lexsort((catalogue.names[pool], -hope.round(3)))][:_POOL]
+
+    def lists(self, group: Group, draws: np.ndarray, uniforms: np.ndarray) -> Lists:
+        """`draws` has a row of each request's own, and then `OTHER_DRAWS` rows of others."""
+        if self._size != len(self._catalogue):
+            self.adopt(self.posterior.learnt)
+        scorer, (_, batch, query) = self.posterior.scorer, group
+        strength = scorer.strength if query.strength is None else query.strength
+        if query.strength != 0 and query.scores is None and query.rules.max_shift is None:
+            query = replace(query, trials=self._trials(group, draws[0]))
+        found = permitted(_without_slots(scorer.candidates(batch, query), scorer), batch, query)
+        score = found.relevance + strength * found.value
+
+        def placed(shift: np.ndarray | float, **how: np.ndarray) -> Placed:
+            return place(
+                found, score + shift, query.rules, query.k, temperature=scorer.temperature, **how
+            )
+
+        if query.strength == 0:
+            columns, probability = placed(0, uniforms=uniforms)
+            marginal = probability
+        else:
+            mean, own, *others = self._shifts(group, found, draws, strength)
+            columns, probability = placed(own, uniforms=uniforms)
+            # The request's own draw is among those averaged, which keeps inverse weights unbiased.
+            others[0] = np.where((draws[0] != NO_DRAW)[:, None], own, others[0])
+            joint = [placed(s, given=columns).probability.cumprod(axis=1) for s in (mean, *others)]
+            mixed = joint[0] + self._exploration * (np.mean(joint[1:], axis=0) - joint[0])
+            above = np.pad(mixed[:, :-1], [(0, 0), (1, 0)], constant_values=1)
+            marginal = np.minimum(mixed / np.maximum(above, 1e-300), 1)
+
+        items = np.where(columns >= 0, np.take_along_axis(found.items, columns, 1), -1)
+        if scorer.value is None or found.pairs is None:
+            return Lists(items, probability, marginal, strength=strength)
+        values, sds = (
+            np.take_along_axis(found.value, columns, 1),
+            scorer.value.sds(found.pairs.at(columns)),
+        )
+        return Lists(items, probability, marginal, values, sds, strength)
+
+    def _shifts(
+        self, group: Group, found: Candidates, draws: np.ndarray, strength: float
+    ) -> list[np.ndarray]:
+        """What is added to the scores: with no draw, and then under each row of `draws`."""
+        posterior, value, pairs = self.posterior, self.posterior.scorer.value, found.pairs
+        names = self._names(group, found.items)
+        mean, sd = posterior.learnt.responses.at(names)
+        sd = sd * self._is_rare.take(found.items, mode="clip")
+        if value is not None and pairs is not None:
+            if group.query.strength is None and posterior.caution.any():
+                mean = mean - strength * value.values(pairs, posterior.caution)
+            has_no_slot = value.features.slot[value.features.known(pairs.items)] < 0
+            sd = np.hypot(sd, strength * posterior.unseen_sd * has_no_slot)
+        shifts = [mean]
+        for keys in draws:
+            shifts.append(mean + sd * noise(keys, names, 1)[..., 0])
+            if value is not None and pairs is not None and keys.any():
+                shifts[-1] += strength * value.values(pairs, posterior.errors[_members(keys)])
+        return shifts
+
+    def _trials(self, group: Group, draws: np.ndarray) -> np.ndarray | None:
+        among = group.query.among
+        items = np.tile(self._pool, (len(draws), 1)) if among is None else among
+        is_rare = self._is_rare.take(items, mode="clip") & (items >= 0)
+        if not is_rare.any():
+            return None
+        posterior, names, rows = (
+            self.posterior,
+            self._names(group, items),
+            items.clip(0, self._size),
+        )
+        lift, sd = posterior.learnt.responses.at(names)
+        merit, strength = (
+            np.where(rows < self._size, self._merit[rows], lift),
+            posterior.scorer.strength,
+        )
+        drawn = merit.copy()
+        if (value := posterior.scorer.value) is not None:
+            slot = value.features.slot[rows]
+            errors = posterior.errors[_members(draws)[:, None], value.features.shared + slot]
+            drawn += strength * errors * (slot >= 0)
+            sd = np.hypot(sd, strength * posterior.unseen_sd * (slot < 0))
+        drawn += sd * noise(draws, names, 1)[..., 0]
+        chosen = []
+        for rating, count in ((merit, _PROVEN), (drawn, _TRIED)):
+            best = np.argsort(np.where(is_rare, -rating, np.inf), axis=1, kind="stable")[:, :count]
+            is_chosen = np.take_along_axis(is_rare & (rating > _PROMISING), best, 1)
+            chosen.append(np.where(is_chosen, np.take_along_axis(items, best, 1), -1))
+            np.put_along_axis(is_rare, best, np.take_along_axis(is_rare, best, 1) & ~is_chosen, 1)
+        return np.hstack(chosen)
+
+    def _names(self, group: Group, items: np.ndarray) -> np.ndarray:
+        names = self._catalogue.names.take(items, mode="clip")
+        for row in np.flatnonzero((items >= self._size).any(axis=1)):
+            is_unknown = items[row] >= self._size
+            unknown = noise_names(group.jobs[row].codes.unknown)
+            names[row, is_unknown] = unknown[items[row, is_unknown] - self._size]
+        return names
+
+
+def _without_slots(found: Candidates, scorer: Scorer) -> Candidates:
+    """The policy's slots lead by a margin and not by right, or they would never be sampled."""
+    relevance, tier = found.relevance, found.tier
+    if not (is_slot := tier < SHORTLIST).any():
+        return found
+    best = np.where(tier < SEEN, relevance, -np.inf).max(axis=1, keepdims=True)
+    relevance = np.where(is_slot, best - tier / scorer.departure, relevance)
+    return found._replace(relevance=relevance, tier=np.maximum(tier, SHORTLIST))
+
+
+def _members(draws: np.ndarray) -> np.ndarray:
+    return np.where(draws == NO_DRAW, 0, 1 + draws % MEMBERS)

@@ -1,0 +1,1 @@
+"""Which model is served: promotions, canaries, and fitting the next one."""
