@@ -167,6 +167,7 @@ def bucket(tmp_path, monkeypatch):
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_object_storage(bucket, cli):
     DATED.write_parquet(bucket.folder / "days", partition_by="date")
     (bucket.folder / "days" / "_SUCCESS").write_text("done")

@@ -82,7 +82,7 @@ def _plain(records: Sequence[Any], columns: Columns, user: str) -> pl.DataFrame 
             return None
         who = record[key_of["user"]] if "user" in key_of and columns.user else user
         item, time = record[key_of["item"]], _plain_time(record[key_of["time"]], columns)
-        feedback = record[key_of["feedback"]] if "feedback" in key_of else None
+        feedback: Any = record[key_of["feedback"]] if "feedback" in key_of else None
         if type(feedback) is str:
             feedback = words.get(feedback, feedback)
         elif words and feedback is not None:

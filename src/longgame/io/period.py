@@ -62,7 +62,8 @@ class Period:
         first, last = (_EPOCH + timedelta(microseconds=end) for end in (since, until))
         if kind in (pl.Datetime, pl.Date):
             ends = pl.Series([first, last]).cast(kind).to_physical()
-            return cells.is_between(*(pl.lit(end, ends.dtype).cast(kind) for end in ends))
+            lower, upper = (pl.lit(end, ends.dtype).cast(kind) for end in ends)
+            return cells.is_between(lower, upper)
         if style.format or not (kind == pl.String or kind.is_integer()):
             return None
         if kind == pl.String:

@@ -76,7 +76,7 @@ def credit(
     rest = clicks
     if "request" in shared:
         place = next((name for name in ("item", "position") if name in shared), None)
-        keys = [name for name in ("request", "user", place) if name in shared]
+        keys: list[str] = [name for name in ("request", "user", place) if name in shared]
         rest = clicks.filter(pl.col("request").is_null())
         matches.append(_match(clicks.drop_nulls("request"), shown, keys, None))
     if {"user", "item"} <= shared:
@@ -122,7 +122,7 @@ def _match(
 
 def _read_clicks(source: Source, rows: Rows, options: ReadOptions) -> pl.DataFrame:
     table = read_table(source, encoding=options.encoding, storage_options=options.storage_options)
-    cells = {}
+    cells: dict[str, pl.Series] = {}
     for role, names in _NAMES.items():
         own = getattr(options.given, role) if role == "feedback" else getattr(rows.columns, role)
         if role in ("request", "position", "user") and not own:
@@ -143,7 +143,9 @@ def _read_clicks(source: Source, rows: Rows, options: ReadOptions) -> pl.DataFra
             f"If the log has requests, name them with {option('--request-column')}."
         )
 
-    clicks = {role: to_ids(cells[role]) for role in ("request", "user", "item") if role in cells}
+    clicks: dict[str, pl.Series] = {
+        role: to_ids(cells[role]) for role in ("request", "user", "item") if role in cells
+    }
     if "position" in cells:
         clicks["position"] = to_positions(cells["position"], rows.notes)
     if "time" in cells:

@@ -51,7 +51,7 @@ def share_filled(column: pl.Series) -> float:
     if column.dtype == pl.Binary or column.dtype.is_temporal():
         return column.count() / max(len(column), 1)
     words = column.drop_nulls().cast(pl.String).str.strip_chars().str.to_lowercase()
-    return (~words.is_in(PLACEHOLDERS)).sum() / max(len(column), 1)
+    return int((~words.is_in(PLACEHOLDERS)).sum()) / max(len(column), 1)
 
 
 def share_of_feedback(column: pl.Series) -> float:
