@@ -144,6 +144,10 @@ class Bucket(BaseHTTPRequestHandler):
         pass
 
 
+class Server(ThreadingHTTPServer):
+    request_queue_size = 128  # clients open many connections at once
+
+
 @pytest.fixture
 def bucket(tmp_path, monkeypatch):
     """The bucket `logs` on loopback. Its `options` leave a client nothing to look up elsewhere."""
@@ -153,7 +157,7 @@ def bucket(tmp_path, monkeypatch):
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
         monkeypatch.setenv(name, os.devnull)
-    with ThreadingHTTPServer(("127.0.0.1", 0), Bucket) as server:
+    with Server(("127.0.0.1", 0), Bucket) as server:
         server.folder, server.fetched = tmp_path, set()
         server.options = {
             "aws_endpoint_url": f"http://127.0.0.1:{server.server_port}",
