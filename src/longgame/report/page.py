@@ -1,22 +1,20 @@
 """The report as one HTML file that needs no network and runs no script."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from longgame.report import wording
+from longgame.report import tables, wording
 from longgame.report.charts import charts
 
 
-def render(report: Mapping[str, Any]) -> str:
+def render(report: wording.Report) -> str:
+    """`report` is a model's, from this release or an earlier one."""
     templates = Environment(
-        loader=PackageLoader("longgame.report", "."), autoescape=True, undefined=StrictUndefined
+        loader=PackageLoader("longgame.report", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
-    return templates.get_template("page.html").render(
-        report=report,
-        charts=charts(report),
-        estimates=list(wording.estimate_rows(report)),
-        guardrails=list(wording.guardrail_rows(report)),
-        departure=wording.departure_sentence(report),
-    )
+    templates.filters["commas"] = "{:,}".format
+    templates.globals |= {"tables": tables, "wording": wording}
+    return templates.get_template("page.html").render(report=report, charts=charts(report))

@@ -35,7 +35,7 @@ def command(
     """Train several methods, rank them on some held-out users, and judge the best on the rest."""
     from longgame.experiments.compare import compare
     from longgame.offline.algorithms import METHODS
-    from longgame.report.wording import estimate_rows
+    from longgame.report.tables import estimate_rows
 
     chosen = gather(settings, assignments, steps=steps, seed=seed, reward=reward)
     names = (
