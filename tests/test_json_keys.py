@@ -70,7 +70,8 @@ REPORT = FINDINGS | keys(
         residual_penalty normalise_values decoder_gradient expressiveness conciseness"""
     ),
 )
-STANDINGS = keys("failures winner", ranking=[EVALUATION | keys("algorithm")], verdict=EVALUATION)
+JUDGED = EVALUATION | keys("estimates guardrails")  # whose insides a report's test holds
+STANDINGS = keys("failures winner", ranking=[JUDGED | keys("algorithm")], verdict=JUDGED)
 DEMO = keys(
     "verdict",
     truth=dict.fromkeys(
@@ -190,15 +191,25 @@ def test_reproduce(printed, tmp_path):
     )
 
 
-@pytest.mark.slow
-def test_compare(printed, log_file):
-    found = printed("compare", log_file, "--algorithms", "imitation", "--steps", 20)
-    assert missing(STANDINGS | ({} if found["winner"] else {"verdict": None}), found) == []
+def test_compare(printed, log_file, monkeypatch):
+    """Training is left out: tests/cli runs it, and it has no say in the keys."""
+    from longgame.evaluation.intervals import Interval
+    from longgame.evaluation.verdict import Estimate, Evaluation
+    from longgame.experiments import compare
+
+    found = Evaluation("better", "", estimates={"combined": Estimate(2, 1, Interval(1, 0.5, 1.5))})
+    standings = compare.Standings({"iql": found}, {}, "iql", found)
+    monkeypatch.setattr(compare, "compare", lambda *_, **__: standings)
+    assert missing(STANDINGS, printed("compare", log_file)) == []
 
 
-@pytest.mark.slow
-def test_demo(printed, tmp_path):
-    assert (
-        missing(DEMO, printed("demo", "--out", tmp_path / "demo", "--users", 40, "--steps", 20))
-        == []
-    )
+def test_demo(printed, small_model, monkeypatch):
+    """Training is left out here too."""
+    from longgame.experiments import demo
+    from longgame.worlds.family import draw_world
+
+    world = draw_world("graded", 0)
+    figures = demo.Engagement.of(world.play(world.logging_policy, 20))
+    truth = dict.fromkeys((demo.LOGGING, demo.IMITATION, demo.MYOPIC, demo.RESACT), figures)
+    monkeypatch.setattr(demo, "run_demo", lambda *_, **__: demo.Demo(small_model, truth))
+    assert missing(DEMO, printed("demo")) == []
