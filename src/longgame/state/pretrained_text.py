@@ -51,12 +51,15 @@ def _load(name: str) -> tuple[Any, Any]:
         if not models:
             raise FileNotFoundError("it has no model.onnx")
         tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+        tokenizer.truncation, tokenizer.padding = (
+            tokenizers.Truncation(_TOKENS),
+            tokenizers.Padding(),
+        )
+        tokenizer = tokenizer.compile()
         session = onnxruntime.InferenceSession(models[0], providers=["CPUExecutionProvider"])
     except Exception as error:  # the three libraries share no narrower class
         raise InputError(
             f"The text encoder {name!r} could not be loaded: {error}. Name a model on the Hugging "
             "Face Hub, or a folder, that holds tokenizer.json and model.onnx or onnx/model.onnx."
         ) from error
-    tokenizer.enable_truncation(_TOKENS)
-    tokenizer.enable_padding()
     return tokenizer, session

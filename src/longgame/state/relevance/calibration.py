@@ -16,7 +16,7 @@ from longgame.state.relevance.trend import Trend, snapshot_of
 
 # The weights where there is nothing to choose them on, and the centre of their prior.
 _USUAL = {"sequence": 0.7, "popular lately": 0.2, "popular ever": 0.7} | dict.fromkeys(
-    NEIGHBOURS, 0.2
+    NEIGHBOURS[:4], 0.2
 )
 USUAL_WEIGHTS = np.array([_USUAL.get(name, 0.0) for name in SIGNALS])
 _PRECISION = np.array([1.0 if name == "had before" else 4.0 for name in SIGNALS])

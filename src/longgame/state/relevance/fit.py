@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -23,11 +24,12 @@ from longgame.state.relevance.phases import Periods, Trained, train_network
 from longgame.state.relevance.report import compare
 from longgame.state.relevance.sequence import SequenceWeights, item_vectors
 from longgame.state.relevance.training import Run
-from longgame.state.relevance.trend import Arrivals
+from longgame.state.relevance.trend import Arrivals, Trend
 from longgame.state.relevance.windows import FACTS, liking_of, padded_size
 
 _FEWEST_VALIDATION_EVENTS = 20
 _BLEND_EVENTS = 6000
+_LATEST_SHARE = 0.75  # of the served blend's weights, which is chosen on the test period
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,38 +101,60 @@ def fit_relevance(
             for half in (0, 1)
             if bounds is not None
         ]
-        random = np.random.default_rng([seed, 1 << 20])
-        arrivals, vectors = Arrivals.of(timeline, n_items, boundary), _vectors(judged, source)
-        rows = _some(periods.validation, _BLEND_EVENTS, random)
-        requests = Requests.before(timeline, rows)
-        states = encode(judged.weights, vectors, scale, timeline, requests, source.side(rows))
-        statistics = ItemStatistics.of(timeline, n_items, boundary)
-        # Lists are made with a trend that ages after the fit, so its weights are chosen that way.
-        for_ranking, for_behaviour = (
-            choose_weights(states, vectors, timeline, rows, trend, its, scale, random)
-            for trend, its in (
-                (arrivals.at(boundary), statistics),
-                (arrivals.until(split.test), statistics.without_neighbours()),
-            )
-        )
-
-        def as_of(time: int, network: Trained, its_heads: list[Head]) -> Relevance:
-            known = ItemStatistics.of(timeline, n_items, time)
-            ranking = Blend.of(for_ranking, arrivals.at(time), known, scale)
-            trend = arrivals.until(time)
-            behaviour = Blend.of(for_behaviour, trend, known.without_neighbours(), scale)
-            its_vectors = vectors if network is judged else _vectors(network, source)
-            return Relevance(network.weights, its_vectors, scale, ranking, behaviour, (*its_heads,))
-
-        model = as_of(split.test, judged, [pair[0] for pair in heads])
-        report = compare(model, source, split.test, random) | {
-            "blend": dict(zip(SIGNALS, for_ranking.tolist(), strict=True)),
-            "curve": curve,
-        }
-        return Fit(model, as_of(split.end + 1, served, [pair[1] for pair in heads]), report)
+        return _blended(source, split, boundary, periods, (judged, served), heads, curve, seed)
     except KeyboardInterrupt:
         run.save()
         raise
+
+
+def _blended(
+    source: Source,
+    split: Split,
+    boundary: int,
+    periods: Periods,
+    networks: tuple[Trained, Trained],
+    heads: list[list[Head]],
+    curve: Curve,
+    seed: int,
+) -> Fit:
+    """`networks`, and each of `heads`, hold the one to judge and then the one to serve."""
+    timeline, n_items, scale = source.timeline, source.n_items, source.feedback_scale
+    random = np.random.default_rng([seed, 1 << 20])
+    arrivals = Arrivals.of(timeline, n_items, boundary)
+    vectors = [_vectors(network, source) for network in networks]
+    statistics = cache(partial(ItemStatistics.of, timeline, n_items))
+
+    def chosen_on(rows: np.ndarray, trend: Trend, known: ItemStatistics) -> np.ndarray:
+        rows = _some(rows, _BLEND_EVENTS, random)
+        requests, side = Requests.before(timeline, rows), source.side(rows)
+        states = encode(networks[0].weights, vectors[0], scale, timeline, requests, side)
+        return choose_weights(states, vectors[0], timeline, rows, trend, known, scale, random)
+
+    # Lists are made with a trend that ages after the fit, so their weights are chosen that way.
+    for_ranking = chosen_on(periods.validation, arrivals.at(boundary), statistics(boundary))
+    for_behaviour = chosen_on(
+        periods.validation, arrivals.until(split.test), statistics(boundary).without_neighbours()
+    )
+
+    def as_of(time: int, which: int, weights: np.ndarray) -> Relevance:
+        known = statistics(time)
+        return Relevance(
+            networks[which].weights,
+            vectors[which],
+            scale,
+            Blend.of(weights, arrivals.at(time), known, scale),
+            Blend.of(for_behaviour, arrivals.until(time), known.without_neighbours(), scale),
+            tuple(pair[which] for pair in heads),
+        )
+
+    judged = as_of(split.test, 0, for_ranking)
+    report = compare(judged, source, split.test, random)
+    report |= {"blend": dict(zip(SIGNALS, for_ranking.tolist(), strict=True)), "curve": curve}
+    tested = periods.held_out[timeline.time[periods.held_out] >= split.test]
+    if len(tested) >= _FEWEST_VALIDATION_EVENTS:
+        latest = chosen_on(tested, arrivals.at(split.test), statistics(split.test))
+        for_ranking = _LATEST_SHARE * latest + (1 - _LATEST_SHARE) * for_ranking
+    return Fit(judged, as_of(split.end + 1, 1, for_ranking), report)
 
 
 def _validation_start(time: np.ndarray, split: Split) -> int:

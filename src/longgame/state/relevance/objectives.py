@@ -51,7 +51,15 @@ def next_item_loss(weights: SequenceWeights, rows: jax.Array, inputs: NextItemIn
 class NextItem:
     """The network learns what to add to the logarithm of each item's popularity."""
 
-    objective: ClassVar = Objective(next_item_loss, 4e-3, 0.01, 0.05, 0.1, 0.015, 2)
+    objective: ClassVar = Objective(
+        next_item_loss,
+        rate=3e-3,
+        decay=0.01,
+        table_rate=0.05,
+        table_decay=0.1,
+        tolerance=0.015,
+        patience=2,
+    )
     dims: ClassVar = DIMS
     start_sd: ClassVar = 0.01
 
@@ -101,8 +109,8 @@ class NextItem:
 class FeedbackInputs(NamedTuple):
     features: np.ndarray  # of the past items, then the logged ones
     windows: Windows
-    shares: np.ndarray  # of the way from the lowest feedback to the highest
-    real: np.ndarray
+    shares: np.ndarray  # (chunks, requests, 2) own and later feedback, from lowest to highest
+    real: np.ndarray  # their weights in the loss
 
 
 def feedback_loss(weights: HeadWeights, rows: jax.Array, inputs: FeedbackInputs) -> jax.Array:
@@ -117,7 +125,17 @@ def feedback_loss(weights: HeadWeights, rows: jax.Array, inputs: FeedbackInputs)
 
 @dataclass(frozen=True, eq=False)
 class Feedback:
-    objective: ClassVar = Objective(feedback_loss, 0.01, 0.05, 0.01, 0.1, 0.001, 3)
+    """An event's own feedback, and the fading mean of the feedback of the events after it."""
+
+    objective: ClassVar = Objective(
+        feedback_loss,
+        rate=0.01,
+        decay=0.05,
+        table_rate=0.01,
+        table_decay=0.1,
+        tolerance=0.002,
+        patience=3,
+    )
     dims: ClassVar = HEAD_DIMS
     start_sd: ClassVar = 0.002
 

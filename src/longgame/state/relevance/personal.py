@@ -24,7 +24,14 @@ REPEATS = (
     "liked",
     "had and popular",
 )
-NEIGHBOURS = ("follows the last", "follows the latest", "near the last", "near the latest")
+NEIGHBOURS = (
+    "follows the last",
+    "follows the latest",
+    "near the last",
+    "near the latest",
+    "strong neighbour",
+    "popular neighbour",
+)
 PERSONAL = (*REPEATS, *NEIGHBOURS)
 HISTORY = 512  # events in which repeats are looked for
 _SOURCES = 30  # events whose neighbours count
@@ -192,8 +199,15 @@ def _spread(
                 signals[entry, _FIRST_NEIGHBOUR + 2 * kind] += last * strength
                 signals[entry, _FIRST_NEIGHBOUR + 2 * kind + 1] += latest * strength
     for entry in range(first, count):
+        strength = 0.0
         for kind in range(4):
             total = latest_total if kind % 2 else last_total
             mean = signals[entry, _FIRST_NEIGHBOUR + kind] / (total + 1e-9)
             signals[entry, _FIRST_NEIGHBOUR + kind] = 4 * np.sqrt(mean)
+            strength += mean
+        # These two let the blend bend the curve, and trust a rare neighbour more or less.
+        signals[entry, _FIRST_NEIGHBOUR + 4] = 4 * strength
+        if strength > 0:
+            popularity = statistics.popularity[items[entry]]
+            signals[entry, _FIRST_NEIGHBOUR + 5] = 2 * np.sqrt(strength) * popularity
     return count

@@ -41,7 +41,8 @@ def compare(
     repeats = repeat_share(timeline.select(earlier[:2_000_000])) >= _REPEAT_SHARE
     times = timeline.time[earlier]
     latest = earlier[times >= np.quantile(times, 0.9)] if len(times) else earlier
-    popular = np.bincount(timeline.item[latest], minlength=n_items) + counts / (counts.max() + 1)
+    tie_break = (counts + random.random(n_items)) / (counts.max() + 1)
+    popular = np.bincount(timeline.item[latest], minlength=n_items) + tie_break
     popular = (popular / (popular.max() + 1)).astype(np.float32)
 
     requests = Requests.before(timeline, rows)

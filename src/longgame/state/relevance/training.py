@@ -40,7 +40,7 @@ class Objective(NamedTuple):
     table_rate: float
     table_decay: float
     tolerance: float  # a smaller fall in the validation loss is no progress
-    patience: int
+    patience: int  # rounds without progress, after which training stops
 
 
 class Parameters(NamedTuple):
@@ -195,7 +195,7 @@ def _loss(objective: Objective, at: Parameters, batches: Sequence[Batch]) -> flo
     return sum(map(float, sums)) / sum(batch.size for batch in batches)
 
 
-@njit(cache=True, fastmath=True)
+@njit(cache=True, fastmath=True, error_model="numpy")
 def _adagrad(
     table: np.ndarray,
     squares: np.ndarray,

@@ -6,10 +6,19 @@ import numpy as np
 
 from longgame.data.timeline import Timeline
 
-TREND = ("popular now", "popular lately", "popular this season", "popular ever", "never had")
+TREND = (
+    "popular now",
+    "popular lately",
+    "popular this season",
+    "popular ever",
+    "a hit lately",
+    "a hit ever",
+    "never had",
+)
 # Age is counted in events, so that a quiet month does not wipe the slate.
 _HALF_LIVES = np.array([0.005, 0.02, 0.1, 2.0])  # as shares of the training period's events
 _FLOOR = np.array([0.1, 0.2, 0.3, 0.5], np.float32)  # keeps the logarithm of no events finite
+_HIT_SHARE = 0.002
 _MOST_SNAPSHOTS = 100
 _MOST_CELLS = 1_500_000
 
@@ -23,7 +32,7 @@ class Trend(NamedTuple):
     @staticmethod
     def unseen() -> np.ndarray:
         """The signals of an item with no events."""
-        return np.append(np.log(_FLOOR), np.float32(1))
+        return np.append(np.log(_FLOOR), np.array([0, 0, 1], np.float32))
 
 
 class Arrivals(NamedTuple):
@@ -61,7 +70,11 @@ class Arrivals(NamedTuple):
             for count, half_life in zip(counts, _HALF_LIVES * self.training_events, strict=True):
                 count *= 0.5 ** ((until - done) / half_life)
                 count += np.bincount(self.item[done:until], 0.5 ** (age / half_life), len(count))
-            snapshot[:, :-1] = np.log(counts.T.astype(np.float32) + _FLOOR)
+            narrow = counts.T.astype(np.float32)
+            snapshot[:, :4] = np.log(narrow + _FLOOR)
+            # Lists are made of the head, which should not take its slopes from the long tail.
+            hits = narrow[:, 1::2]
+            snapshot[:, 4:6] = np.log1p(hits / (_HIT_SHARE * hits.sum(0) + 1))
             snapshot[:, -1], done = counts[-1] == 0, until
         return Trend(times, signals)
 
