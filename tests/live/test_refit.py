@@ -28,6 +28,7 @@ def served(open_live, small_run, small_model, tmp_path):
             each | {"item": listed.items[1].item, "feedback": 1, "decision": each["id"]}
             for each, listed in zip(asked, lists, strict=True)
         )
+    live.add_reward("huge", "0/2", 1e15)
     for user in ("u1", "v1"):
         live.delete_user(user)
     return live, url
@@ -46,6 +47,7 @@ def test_the_log_has_each_event_once_and_no_deleted_user(
     assert len(log) == small_log.filter(pl.col("user") != "u1").height + 39 * 3 * (
         1 + is_impressions
     )
+    assert log.events["feedback"].max() == 3
     assert not {"u1", "v1"} & set(log.user_ids)
     assert log.events["propensity"].count() == traffic.height
     assert log.columns.feedback == "click" and ("passed_over" in log.events) == is_impressions

@@ -130,6 +130,7 @@ def test_pruning_keeps_what_is_recent_or_still_needed(frozen, small_model, other
     promote(other_model, store)
     promote(small_model, store)
     live = frozen(store)
+    live.add_events([{"id": "stray", "user": "w", "item": "i0001", "time": "2199-01-01"}])
     for day in range(6):
         asked = [{"id": f"{day}/{n}", "user": f"v{n}", "time": START + day * DAY} for n in range(5)]
         live.rank_many(asked)
@@ -137,7 +138,7 @@ def test_pruning_keeps_what_is_recent_or_still_needed(frozen, small_model, other
     live.add_reward("late", "0/0", 1)
     assert not any(prune(store, keep_days=2).values())  # no refit has taken them in
     deleted = prune(store, keep_days=2, keep_models=1, force=True)
-    assert deleted == {"events": 15, "rewards": 0, "decisions": 14, "models": 1}
+    assert deleted == {"events": 16, "rewards": 0, "decisions": 14, "models": 1}
     assert dump(store).decisions["decision"].n_unique() == 16
     with pytest.raises(lg.LonggameError, match="no longer has"):
         rollback(store)

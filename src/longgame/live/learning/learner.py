@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from longgame.core.stages import logger
 from longgame.data.timeline import Timeline
 from longgame.live.catalogue import RARE_BELOW
 from longgame.live.clock import CLOCK_EVENTS, Strays, event_clock
@@ -77,7 +78,11 @@ def learn(
     names = noise_names(fitted.scorer.catalogue.ids.gather(slotted))
     observations = observe(fitted, features, activity, traffic, rows, clock, function)
     described = Slots(names, value.events[slotted] < RARE_BELOW)
-    weights, sd = solve(value, features, described, observations, fitted.settings["gamma"])
+    try:
+        weights, sd = solve(value, features, described, observations, fitted.settings["gamma"])
+    except ValueError as error:  # which covers LinAlgError, and sums that are not finite
+        logger.warning("Traffic's returns cannot be solved for, and are left out: %s", error)
+        return learnt
     return learnt._replace(matured=len(rows), slots=slots, unseen_sd=sd, weights=weights)
 
 

@@ -82,6 +82,7 @@ def _details(fitted: Fitted) -> dict[str, Any]:
         "metric": metric,
         "usual_gap": fitted.histories.usual_gap,
         "session_gap": fitted.histories.session_gap,
+        "end": fitted.histories.end,
         "position": fitted.report.get("refit", {}).get("position", 0),
     }
 

@@ -25,6 +25,7 @@ from longgame.model.fitted import Fitted
 from longgame.state.features import FeatureEncoder
 
 _USERS_AT_ONCE = 5_000
+_OUTLIER = 2  # ranges of the usual feedback
 _KEY = ["user", "item", "time"]
 _CONTEXT = "context."
 _TRAFFIC = {
@@ -68,7 +69,18 @@ def traffic_table(store: Store, fitted: Fitted, position: int) -> pl.DataFrame:
             for row in as_logged(fitted, traffic)
         ]
         parts.append(pl.DataFrame(rows, _TRAFFIC, orient="row"))
-    return pl.concat(parts)
+    table = pl.concat(parts)
+    return table.with_columns(pl.col("feedback").clip(*_feedback_limits(fitted, table["feedback"])))
+
+
+def _feedback_limits(fitted: Fitted, live: pl.Series) -> tuple[float, float]:
+    """One huge reward must not set the scale of the next model's feedback."""
+    logged = fitted.histories.timeline.feedback
+    usual = np.append(logged[np.isfinite(logged)], 0)
+    if live.count():
+        usual = np.append(usual, [live.quantile(share, "nearest") for share in (0.01, 0.99)])
+    reach = _OUTLIER * (float(np.ptp(usual)) or 1)
+    return float(usual.min()) - reach, float(usual.max()) + reach
 
 
 def whole_log(

@@ -39,27 +39,30 @@ def prune(
         pass
     with closing(Store(store)) as opened:
         database, deleted = opened.database, {"events": 0, "rewards": 0, "decisions": 0}
-        oldest = event_clock(opened.latest_times(2**62, CLOCK_EVENTS)) - round(keep_days * DAY)
-        first, last = database.read(
-            lambda connection: _span(connection, max(oldest, -(2**62)), force)
-        )
+        now = event_clock(opened.latest_times(2**62, CLOCK_EVENTS))
+        oldest = max(now - round(keep_days * DAY), -(2**62))
+        first, last = database.read(lambda connection: _span(connection, oldest, now, force))
         for until in [*range(first + _POSITIONS_AT_ONCE, last, _POSITIONS_AT_ONCE), last]:
             counts = database.write(lambda each, until=until: _delete(each, until, last))  # type: ignore[misc]
             deleted = {name: count + counts[name] for name, count in deleted.items()}
         return deleted | {"models": database.write(lambda each: _drop_models(each, keep_models))}
 
 
-def _span(connection: sa.Connection, oldest: int, force: bool) -> tuple[int, int]:
+def _span(connection: sa.Connection, oldest: int, now: int, force: bool) -> tuple[int, int]:
     """The positions that may go."""
     state = registry.deployment(connection)
-    recent = connection.scalar(sa.select(sa.func.min(_e.position)).where(_e.time >= oldest))
-    # The decisions that an event answers have the position just before it.
-    limits = [(recent or 0) - 2, *(step.position for step in state.steps)]
+    limits = [step.position for step in state.steps]
     latest = read_definitions(connection)[-1:]
     limits += [each.phases[0].position for each in latest if each.holdout]
     if not force:
         entry = registry.entry(connection, state.model or "", contents=False)
         limits.append(entry.details["position"] if entry else 0)
+        oldest = min(oldest, entry.details["end"]) if entry else oldest
+    # An event from a wrong clock is not recent, or it would keep all that came after it.
+    is_recent = _e.time.between(oldest, now + 365 * DAY)
+    recent = connection.scalar(sa.select(sa.func.min(_e.position)).where(is_recent))
+    # The decisions that an event answers have the position just before it.
+    limits.append((recent or 0) - 2)
     return connection.scalar(sa.func.min(_e.position)) or 0, min(limits)
 
 
