@@ -232,5 +232,5 @@ def _fingerprint(source: Source, halves: np.ndarray, settings: tuple[int, ...]) 
     timeline, digest = source.timeline, hashlib.sha256(repr([*map(int, settings)]).encode())
     events = timeline.user, timeline.item, timeline.time, timeline.session, timeline.feedback
     for array in (*events, source.item_features, source.user_features, source.context, halves):
-        digest.update(np.ascontiguousarray(array).ravel().view(np.uint8))
+        digest.update(np.ascontiguousarray(array).ravel().view(np.uint8).data)
     return digest.hexdigest()

@@ -36,7 +36,7 @@ class ItemStatistics(NamedTuple):
         )
         counts = np.bincount(item, minlength=n_items)
         by_item = np.argsort(item, kind="stable")
-        most = int(np.clip(_MOST_PAIRS // max(np.count_nonzero(counts), 1), 5, MOST_NEIGHBOURS))
+        most = int(np.clip(_MOST_PAIRS // max(int((counts > 0).sum()), 1), 5, MOST_NEIGHBOURS))
         popularity = np.log1p(counts) - np.log1p(counts) @ counts / max(len(item), 1)
         return cls(
             *_neighbours(user, item, time, by_item, counts, most),

@@ -100,7 +100,8 @@ def read_windows(
     `side` has the user features and context of each of `chunks.members`.
     """
     if not len(timeline):
-        timeline = Timeline(*np.zeros((4, 1), np.int64), np.zeros(1, np.float32))
+        zero = np.zeros(1, np.int64)
+        timeline = Timeline(zero, zero, zero, zero, np.zeros(1, np.float32))
     start, opening, end, now = (column[chunks.members] for column in requests)
     rows = chunks.first[:, None] + np.arange(chunks.rows)
     held = np.minimum(rows, len(timeline) - 1)
