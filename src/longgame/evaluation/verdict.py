@@ -65,10 +65,20 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`verdict` is "better", "worse" or "cannot tell", and `summary` says so in a sentence.
+    """What a log says of a policy.
 
-    It rests on `estimates["combined"]`. Where the data cannot support a number, `estimates`
-    is empty. `reason` and `remedy` are set for "cannot tell".
+    Attributes:
+        verdict: "better", "worse" or "cannot tell".
+        summary: The same in a sentence, with the figures.
+        reason: For "cannot tell", a short name for the cause, such as "poor overlap".
+        remedy: For "cannot tell", what would settle it.
+        users: How many users the verdict rests on.
+        decisions: How many of their decisions.
+        propensities: "logged" or "estimated".
+        estimates: Each estimator's `policy` and `logged` values, and their `difference`. The
+            verdict rests on "combined". It is empty where the data cannot support a number.
+        guardrails: What else the policy would change, such as the hit rate.
+        notes: What to bear in mind about how it was judged.
     """
 
     verdict: str
@@ -84,13 +94,20 @@ class Evaluation:
 
     @property
     def difference(self) -> Interval | None:
+        """The gain in long-term reward, with its `estimate`, `low` and `high`, if there is one."""
         return self.estimates["combined"].difference if self.estimates else None
 
     @property
     def lift(self) -> Interval | None:
+        """The same as a share of the log's value, where that is positive."""
         return self.estimates["combined"].lift if self.estimates else None
 
     def to_dict(self) -> dict[str, Any]:
+        """The evaluation as JSON values.
+
+        Returns:
+            Every attribute, with `difference`, `lift`, and a caution as `limit`.
+        """
         return asdict(self) | {
             "difference": self.difference and asdict(self.difference),
             "lift": self.lift and asdict(self.lift),
@@ -100,7 +117,11 @@ class Evaluation:
         }
 
     def to_frame(self) -> pl.DataFrame:
-        """One row an estimator."""
+        """The estimates as a table.
+
+        Returns:
+            A row for each estimator, with policy, logged, difference, low and high.
+        """
         rows = [
             (name, each.policy, each.logged, *asdict(each.difference).values())
             for name, each in self.estimates.items()
