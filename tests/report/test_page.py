@@ -20,7 +20,7 @@ def read(monkeypatch):
     monkeypatch.setattr(page, "charts", lambda _: Charts("", "", []))
 
     def read(report, section=None):
-        html = page.render(report).partition("<body>")[2]
+        html = page.render(report).partition("</head>")[2]
         if section:
             html = html.partition(f'<section id="{section}">')[2].partition("</section>")[0]
         html = re.sub(
@@ -70,7 +70,13 @@ def test_a_fragile_verdict_is_not_green(report):
 def test_a_step_that_the_log_cannot_judge_has_no_figures(read, report):
     assert read(report, "gains")
     report |= {"verdict": "cannot tell", "reason": "poor overlap", "estimates": {}}
-    assert not read(report, "gains") and "may bias these effects" in read(report, "effects")
+    assert not read(report, "gains") and "Do not act on these" in read(report, "effects")
+
+
+def test_a_failed_negative_control_is_said_beside_the_figures(read, report):
+    assert "Do not act" not in read(report)
+    report["step"]["confounding"]["fails_placebo"] = True
+    assert all("Do not act on these" in read(report, part) for part in ("effects", "gains"))
 
 
 def test_of_many_categories_only_the_clearest_are_open():

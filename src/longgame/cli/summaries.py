@@ -47,8 +47,8 @@ def print_fit(report: Report, out: Path) -> None:
         _print_wrapped(f"The log is short to learn from. {' '.join(log['reasons'])}")
     if wording.is_on_step(report) and report["step"]["strength"]:
         _print_trade_off(report)
-    if effects := report.get("effects"):
-        _print_effects(effects)
+    if report.get("effects") and not wording.bias_sentence(report):
+        _print_effects(report["effects"])
     print(f"\nSaved to {out}. Open {out / 'report.html'} for the rest.")
 
 

@@ -110,6 +110,18 @@ def halves_disagree(effects: Report) -> bool:
     return effects["agreement"] is None or effects["agreement"] < _PARTLY_AGREE
 
 
+def bias_sentence(report: Report) -> str | None:
+    """Where the log has a fault that no narrow interval makes up for."""
+    if is_on_step(report) and report["reason"] == "poor overlap":
+        return "Do not act on these figures. They may only reflect who was shown each item."
+    if report.get("step", {}).get("confounding", {}).get("fails_placebo"):
+        return (
+            "Do not act on these figures. Items seem to affect even the session before they were "
+            "shown, so something else is at work."
+        )
+    return None
+
+
 def personal_sentence(report: Report) -> str | None:
     """Why a step can gain while no item does on average."""
     squares = {name: sd**2 for name, sd in report["effects"]["spread"].items()}
