@@ -111,6 +111,24 @@ def test_a_model_without_values_says_why(read, report, is_on, why):
     assert why in read(report, "effects") and not read(report, "gains")
 
 
+def test_a_one_step_log_has_nothing_on_returns(read, report):
+    report["log"]["columns"]["user"] = None
+    report["served_list"]["verdict"] = "better"
+    report["effects"]["unit"] = "feedback in 30 days for each 1,000 impressions"
+    text = read(report)
+    assert text.startswith("This log names no users") and "Feedback a request" in text
+    for phrase in ("Visits a month", "30 days", "sessions 1 to 3", "Time to return", "User u136"):
+        assert phrase not in text
+
+
+def test_with_departure_the_verdict_is_the_served_lists(read, report):
+    report |= {name: report["served_list"][name] for name in ("verdict", "summary", "reason")}
+    report["departure"]["places"] = 2
+    text = read(report)
+    assert "fills the first 2 places" in text
+    assert "second opinion" not in text and "hidden cause" not in text
+
+
 def test_the_curve_marks_the_chosen_step_and_those_ruled_out(report):
     step = report["step"]
     points = [[each["hit_rate"], each["lift"]["estimate"]] for each in step["curve"]]

@@ -43,12 +43,12 @@ def print_fit(report: Report, out: Path) -> None:
     _print_opening(report)
     _print_wrapped(wording.lists_sentence(report))
     log = report["log"]
-    if log["columns"]["user"] and not log["long_enough"]:
+    if not (log["long_enough"] or wording.is_one_step(report)):
         _print_wrapped(f"The log is short to learn from. {' '.join(log['reasons'])}")
     if wording.is_on_step(report) and report["step"]["strength"]:
         _print_trade_off(report)
     if report.get("effects") and not wording.bias_sentence(report):
-        _print_effects(report["effects"])
+        _print_effects(report["effects"], wording.effects_unit(report))
     print(f"\nSaved to {out}. Open {out / 'report.html'} for the rest.")
 
 
@@ -70,14 +70,14 @@ def _print_trade_off(findings: Report) -> None:
         print_table(("", "now", "with the step", "95% interval"), cells)
 
 
-def _print_effects(effects: Report) -> None:
+def _print_effects(effects: Report, unit: str) -> None:
     """The strongest of the first set of categories that has clear ones, or else of the items."""
     print()
     every = *tables.category_effects(effects), tables.item_effects(effects)
     if found := next((each for each in every if each.shown), None):
         up, down = ([row for row in found.shown if row.side == way] for way in ("up", "down"))
         cells = [(row.name, row.text, row.span) for row in up[:_NAMED] + down[-_NAMED:]]
-        print_table((found.name, effects["unit"], "95% interval"), cells)
+        print_table((found.name, unit, "95% interval"), cells)
     else:
         print("No item or category has a clear effect: every interval includes zero.")
     if found and wording.halves_disagree(effects):

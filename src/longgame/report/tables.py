@@ -4,7 +4,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from statistics import median
 from typing import Any, NamedTuple
 
-from longgame.report.wording import Report, has_step_figures, is_on_step, number, percent
+from longgame.report.wording import (
+    Report,
+    has_step_figures,
+    is_on_step,
+    is_one_step,
+    number,
+    percent,
+)
 
 _ESTIMATORS = {
     "combined": "Combined",
@@ -93,7 +100,11 @@ def trade_off_rows(report: Report) -> list[Row]:
         return []
     floors, rows = report.get("settings", {}).get("floors") or {}, []
     for each in report["step"]["trade_off"]:
+        if is_one_step(report) and each["kind"] in ("return", "length"):
+            continue
         name = _MEASURES.get(each["kind"], f"{each['kind']} a session")
+        if is_one_step(report):
+            name = name.removesuffix("session") + "request"
         if each["kind"] in floors:
             name += f" (floor {100 * floors[each['kind']]:.4g}%)"
         change = _row("", each["change"], _alike([each["change"]]))
@@ -106,7 +117,7 @@ def who_gains_rows(report: Report) -> list[Row]:
     return [
         _row(_USERS.get(each["users"], each["users"]), lift, percent, [f"{each['sessions']:,}"])
         for each in (report["step"]["who_gains"] if has_step_figures(report) else [])
-        if (lift := each["lift"])
+        if not is_one_step(report) and (lift := each["lift"])
     ]
 
 
@@ -148,6 +159,8 @@ def estimate_rows(report: Report) -> Iterator[tuple[str, str, str, str, str]]:
 def guardrail_rows(report: Report) -> Iterator[tuple[str, str, str, str]]:
     """What is measured, the log's figure, the served list's, and its interval, where known."""
     for name, (label, style) in _GUARDRAILS.items():
+        if is_one_step(report) and name in ("return_hours", "session_length"):
+            continue
         if (pair := report["guardrails"].get(name)) and pair["policy"] is not None:
             low, high = pair.get("low"), pair.get("high")
             span = "" if low is None else f"{low:{style}} to {high:{style}}"

@@ -17,7 +17,7 @@ _ADVICE = {
 }
 _ROLES = "user", "item", "time", "feedback", "session", "propensity", "request", "position", "score"
 _AGREE, _PARTLY_AGREE = 0.6, 0.3  # correlations between the halves
-_PERSONAL = "taste", "uptake", "history", "feedback"  # the parts of a value that vary by user
+_PERSONAL = "taste", "uptake", "history"  # the parts of a value that vary by user
 
 
 class Opening(NamedTuple):
@@ -35,10 +35,13 @@ def opening(report: Report) -> Opening:
     if summary.startswith(_ASSOCIATIONS):
         first, stop, summary = summary.partition(". ")
         caveat = first + stop.strip()
+    elif is_one_step(report):
+        caveat = "This log names no users, so the reward here is immediate feedback alone."
     elif step.get("log_kind") == "choices" and report["effects"]:
         caveat = f"{_ASSOCIATIONS}: this log seems to record what people chose, not what they saw."
     tone = {"better": "good", "worse": "bad"}.get(report["verdict"], "doubt")
-    if tone == "good" and is_on_step(report) and step["confounding"]["is_fragile"]:
+    is_fragile = is_on_step(report) and step["confounding"]["is_fragile"]
+    if tone == "good" and (is_fragile or step.get("log_kind") == "choices"):
         tone = "doubt"
     advice = step.get("advice") or _ADVICE[report["verdict"]]
     return Opening(caveat, advice, summary, report["remedy"], tone)
@@ -54,6 +57,11 @@ def has_step_figures(report: Report) -> bool:
     return "trade_off" in report.get("step", {}) and bool(
         report["estimates"] or not is_on_step(report)
     )
+
+
+def is_one_step(report: Report) -> bool:
+    """Whether the log names no users, so that nobody can be seen to stay or return."""
+    return "log" in report and report["log"]["columns"]["user"] is None
 
 
 def is_stepped(report: Report) -> bool:
@@ -88,6 +96,8 @@ def lists_sentence(report: Report) -> str:
     is_shown = step.get("log_kind") == "impressions"
     item = "The item that your ranker showed" if is_shown else "The user's next item"
     found = f"{item} is in the top ten {hits['served']:.1%} of the time"
+    if not changes and not hits["recent_popularity"]:  # it was not measured
+        return f"{found}."
     if not changes:
         return f"{found}, against {hits['recent_popularity']:.1%} for a list of what is popular."
     return f"{'. '.join(changes)}. {found}, against {hits['behaviour']:.1%} by relevance alone."
@@ -98,7 +108,7 @@ def agreement_sentence(effects: Report) -> str:
     if agreement is None:
         return "At least one of two halves of the users, taken alone, shows no effects at all."
     halves = "Two halves of the users, taken separately,"
-    figure = f"on which items are good (correlation {round(agreement, 2) + 0:.2f})"
+    figure = f"on which items are good (correlation {agreement:z.2f})"
     if agreement >= _AGREE:
         return f"{halves} agree {figure}."
     if agreement >= _PARTLY_AGREE:
@@ -142,6 +152,11 @@ def no_effects_sentence(report: Report) -> str:
     return "This log is too small to learn effects from."
 
 
+def effects_unit(report: Report) -> str:
+    unit: str = report["effects"]["unit"]
+    return unit.replace(" in 30 days", "") if is_one_step(report) else unit
+
+
 def effects_heading(report: Report) -> str:
     outcome = (report.get("effects") or {}).get("unit", "visits").split(" in 30 days")[0]
     if outcome == "visits":
@@ -161,4 +176,4 @@ def number(value: float) -> str:
 
 
 def percent(value: float) -> str:
-    return f"{value:+,.{0 if abs(value) >= 0.0995 else 1}%}"
+    return f"{value:+z,.{0 if abs(value) >= 0.0995 else 1}%}"
