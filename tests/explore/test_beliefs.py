@@ -118,7 +118,7 @@ def test_the_covariance_is_sound_after_a_million_collinear_updates():
 
 @pytest.mark.parametrize(("observations", "tolerance"), [(1, 1e-4), (150, 0.15)])
 def test_logistic_is_near_brute_force(observations, tolerance):
-    rng, belief = np.random.default_rng(0), explore.Logistic(2)
+    rng, belief = np.random.default_rng(0), explore.Logistic(2, prior_sd=1)
     grid = np.mgrid[-6:6:151j, -6:6:151j].reshape(2, -1).T
     log_density = -(grid**2).sum(axis=1) / 2
     for x in rng.normal(size=(observations, 2)):
@@ -135,7 +135,8 @@ def test_logistic_is_near_brute_force(observations, tolerance):
 def test_contextual_beliefs_are_calibrated_on_the_prior(kind):
     rng, ranks = np.random.default_rng(0), []
     for _ in range(250):
-        belief, truth = kind(2), rng.normal(size=2)
+        noise = {"noise_sd": 1} if kind is explore.Linear else {}
+        belief, truth = kind(2, prior_sd=1, **noise), rng.normal(size=2)
         for x in rng.normal(size=(8, 2)):
             clicked = rng.random() < special.expit(x @ truth)
             belief.update(x, clicked if kind is explore.Logistic else rng.normal(x @ truth))
@@ -147,7 +148,7 @@ def test_contextual_beliefs_are_calibrated_on_the_prior(kind):
 def test_arm_beliefs_are_calibrated_on_the_prior(kind):
     rng, ranks = np.random.default_rng(0), []
     for _ in range(400):
-        belief = kind(2)
+        belief = kind(2, prior_sd=1, noise_sd=1) if kind is explore.Gaussian else kind(2)
         truth = belief.sample(rng)[0]
         for _ in range(5):
             belief.update(

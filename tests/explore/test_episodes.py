@@ -135,7 +135,7 @@ def test_one_gaussian_regression_is_an_exact_posterior_draw(tabular):
 
 
 def test_the_bootstrap_spreads_as_a_resampled_mean_and_the_prior_is_redrawn():
-    agent = explore.TabularRLSVI(1, 2, 1, randomise="bootstrap", noise_sd=0.01, seed=0)
+    agent = explore.TabularRLSVI(1, 2, 1, randomise="bootstrap", prior_sd=10, noise_sd=0.01, seed=0)
     rewards = np.r_[np.zeros(10), np.arange(10)]
     for reward in rewards:
         agent.begin_episode()
@@ -288,7 +288,8 @@ def test_values_that_blow_up_stop_the_run():
     agent.observe(1, 0, 1.0, 50, terminated=False)
     with pytest.raises(DivergenceError, match="without bound"):
         first_values(agent, 1)
-    agent = explore.EnsembleRLSVI(1, 1, members=1)
-    agent.observe([1], 0, 1e30, [1], terminated=True)
+    agent = explore.EnsembleRLSVI(1, 1, members=1, prior_sd=1)
+    with pytest.warns(UserWarning, match="far outside"):
+        agent.observe([1], 0, 1e30, [1], terminated=True)
     with pytest.raises(DivergenceError, match="overflowed"):
         first_values(agent, [1])

@@ -99,6 +99,18 @@ def test_tntp_routes_keep_out_of_zones_and_cut_files_are_refused(write):
         explore.read_graph(write("x_net.tntp", TNTP[: TNTP.rindex("\t3\t4")]))
 
 
+def test_an_infinite_tntp_time_closes_the_link_and_an_empty_one_is_named(write):
+    def network(time, length="1.0"):
+        links = [(1, 2, "1.0", 5), (2, 3, "1.0", 5), (1, 3, length, time)]
+        rows = "".join(f"\t{a}\t{b}\t900\t{km}\t{t}\t0.15\t4\t;\n" for a, b, km, t in links)
+        return write("x_net.tntp", f"<NUMBER OF LINKS> 3\n<END OF METADATA>\n{rows}")
+
+    assert explore.Router(network("inf")).best(1, 3) == [(1, 2), (2, 3)]
+    assert explore.read_graph(network(7, length="")).edges[1, 3]["free_flow_time"] == 7
+    with pytest.raises(InputError, match=r"link from 1 to 3 .* no free-flow time"):
+        explore.read_graph(network(""))
+
+
 @given(st.integers(0, len(TNTP)), st.integers(0, 9), st.text("01.-e;~<>\t\n nax²", max_size=6))
 def test_damaged_tntp_gives_a_router_or_a_clear_error(tmp_path_factory, start, cut, insert):
     path = tmp_path_factory.getbasetemp() / "fuzzed.tntp"

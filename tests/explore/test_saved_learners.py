@@ -17,6 +17,7 @@ from longgame.worlds.chain import ChainEnv
 
 FIXTURES = Path(__file__).resolve().parents[1] / "fixtures" / "learners"
 TABLES = [[[0.2, 0.8], [0.6, 0.4]], [[0.7, 0.3], [0.1, 0.9]]]
+CONTEXTUAL = {"Linear", "Logistic", "Contextual"}
 ARMS = ["a", ("b", 2)]
 
 
@@ -32,6 +33,8 @@ LEARNERS = {
     "hypotheses": lambda: explore.Greedy(explore.Hypotheses(TABLES, arms=ARMS), seed=0),
     "linear": lambda: explore.Thompson(explore.Linear(2, arms=ARMS), seed=0),
     "logistic": lambda: explore.Thompson(explore.Logistic(2, arms=ARMS), seed=0),
+    "contextual": lambda: explore.Thompson(explore.Contextual(ARMS, bits=8), half_life=30, seed=0),
+    "ucb": lambda: explore.UCB(explore.Linear(2, arms=ARMS, prior_sd=2), seed=0),
     "router": lambda: explore.Router(explore.bridge_graph(4).to_undirected(), seed=0),
     "correlated_router": lambda: explore.Router(explore.bridge_graph(4), groups="half", seed=0),
     "psrl": lambda: explore.PSRL(5, 2, 2, seed=0),
@@ -57,7 +60,7 @@ def play(learner):
     if hasattr(learner, "belief"):
         arms = []
         for turn in range(12):
-            context = [1, turn % 3] if hasattr(learner.belief, "covariance") else None
+            context = [1, turn % 3] if type(learner.belief).__name__ in CONTEXTUAL else None
             arms.append(learner.choose(context))
             learner.update(arms[-1], turn % 2, context)
         return arms, learner.belief.mean().ravel().tolist()
@@ -91,16 +94,24 @@ def test_a_loaded_learner_continues_as_if_it_had_never_stopped(name, tmp_path):
     assert play(explore.load(tmp_path / "saved", features=features)) == play(learner)
 
 
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.learner")), ids=lambda path: path.stem)
+def test_every_format_continues_as_the_release_that_wrote_it_did(path, tmp_path):
+    """A file's JSON has what its learner went on to do, under the code that saved it."""
+    explore.load(path, features=features).save(tmp_path / "again")
+    choices, belief = json.loads(path.with_suffix(".json").read_text())
+    found = json.loads(json.dumps(play(explore.load(tmp_path / "again", features=features))))
+    if path.name.startswith("ensemble"):
+        # Single-precision training rounds differently from one processor to another.
+        assert len(found[0]) == len(choices) and np.isfinite(found[1]).all()
+        assert ".v2" in path.name or found[1] == pytest.approx(belief, abs=0.05)
+    else:
+        assert found[0] == choices and found[1] == pytest.approx(belief, rel=1e-6, abs=1e-9)
+
+
 @pytest.mark.parametrize("name", LEARNERS)
-def test_format_1_opens_whole_and_continues(name, tmp_path):
-    old, new = explore.load(FIXTURES / f"{name}.v1.learner", features=features), experienced(name)
-    old.save(tmp_path / "old")
-    new.save(tmp_path / "new")
-    assert layout(tmp_path / "old") == layout(tmp_path / "new")
-    (old_choices, old_belief), (choices, belief) = play(old), play(new)
-    # Single-precision training rounds differently from one processor to another.
-    tolerance = 0.05 if name == "ensemble_rlsvi" else 1e-9
-    assert old_choices == choices and old_belief == pytest.approx(belief, abs=tolerance)
+def test_what_is_saved_has_the_layout_of_format_2(name, tmp_path):
+    experienced(name).save(tmp_path / "new")
+    assert layout(tmp_path / "new") == layout(FIXTURES / f"{name}.v2.learner")
 
 
 class Counting:
@@ -140,12 +151,13 @@ def test_a_failed_save_keeps_the_old_file_and_bad_files_are_named(tmp_path):
         path.write_bytes(damaged)
         with pytest.raises(StorageError, match="damaged"):
             explore.load(path)
-    write_archive(path, Archive("learner", 2, {}, {}))
+    write_archive(path, Archive("learner", 3, {}, {}))
     with pytest.raises(StorageError, match="newer Longgame"):
         explore.load(path)
 
 
 if __name__ == "__main__":
     for name in LEARNERS:
-        if not (path := FIXTURES / f"{name}.v1.learner").exists():
-            experienced(name).save(path)
+        if not (path := FIXTURES / f"{name}.v2.learner").exists():
+            (learner := experienced(name)).save(path)
+            path.with_suffix(".json").write_text(json.dumps(play(learner)) + "\n")

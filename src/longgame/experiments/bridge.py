@@ -1,4 +1,7 @@
-"""Online shortest paths on the binomial bridge (Russo et al. 2018)."""
+"""Online shortest paths on the binomial bridge (Russo et al. 2018).
+
+benchmarks/explore_references.py checks the references with implementations of its own.
+"""
 
 from functools import partial
 from pathlib import Path
@@ -12,6 +15,7 @@ from longgame.explore import Router, bridge_graph, plots
 from longgame.explore.beliefs.edges import EdgeBelief
 from longgame.explore.routes.simulation import Commute, commute
 
+STAGES = 20  # the size at which the references were measured
 JOURNEYS = 500
 QUICK_SHARE = 10
 
@@ -35,15 +39,17 @@ CONTENDERS = [
 ]
 
 
-def reproduce(out: Path, *, quick: bool, seed: int, ray: str | None = None) -> list[Figure]:
-    world = Router(bridge_graph()).belief
-    return contest(out / "bridge.png", world, CONTENDERS, quick, Runs(seed, ray))
+def reproduce(
+    out: Path, *, quick: bool, seed: int, ray: str | None = None, stages: int = STAGES
+) -> list[Figure]:
+    world = Router(bridge_graph(stages)).belief
+    return contest(out / "bridge.png", stages, world, CONTENDERS, quick, Runs(seed, ray))
 
 
 def contest(
-    plot: Path, world: EdgeBelief, contenders: list[Contender], quick: bool, runs: Runs
+    plot: Path, stages: int, world: EdgeBelief, contenders: list[Contender], quick: bool, runs: Runs
 ) -> list[Figure]:
-    graph = bridge_graph()
+    graph = bridge_graph(stages)
 
     def one_commuter(settings: dict[str, Any], rng: np.random.Generator) -> Commute:
         router = Router(graph, seed=new_seed(rng), **settings)
@@ -59,7 +65,9 @@ def contest(
             ratios = 1 + regret / (best_time * np.arange(1, JOURNEYS + 1))
             plots.draw_runs(total, regret, name)
             plots.draw_runs(relative, ratios, name)
-            if time_ratio is None:
+            if stages != STAGES:
+                figures.append(guide(f"{name}: regret", regret[:, -1]))
+            elif time_ratio is None:
                 figures.append(
                     guide(f"{name}: regret", regret[:, -1], "{} ± {}".format(*reference))
                 )
@@ -68,6 +76,6 @@ def contest(
                     matching(f"{name}: regret", regret[:, -1], *reference),
                     guide(f"{name}: time travelled ÷ optimal", ratios[:, -1], f"{time_ratio:.3f}"),
                 ]
-        total.set(title="The binomial bridge, 20 stages", xlabel="journeys", ylabel="regret")
+        total.set(title=f"The binomial bridge, {stages} stages", xlabel="journeys", ylabel="regret")
         relative.set(xlabel="journeys", ylabel="time travelled so far ÷ optimal", ylim=(1, 2.2))
     return figures

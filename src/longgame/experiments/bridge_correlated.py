@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from longgame.experiments.bridge import Contender, contest
+from longgame.experiments.bridge import STAGES, Contender, contest
 from longgame.experiments.figures import Figure
 from longgame.experiments.runs import Runs
 from longgame.explore import Router, bridge_graph
@@ -14,6 +14,8 @@ CONTENDERS = [
 ]
 
 
-def reproduce(out: Path, *, quick: bool, seed: int, ray: str | None = None) -> list[Figure]:
-    world = Router(bridge_graph(), groups="half").belief
-    return contest(out / "bridge-correlated.png", world, CONTENDERS, quick, Runs(seed, ray))
+def reproduce(
+    out: Path, *, quick: bool, seed: int, ray: str | None = None, stages: int = STAGES
+) -> list[Figure]:
+    world = Router(bridge_graph(stages), groups="half").belief
+    return contest(out / "bridge-correlated.png", stages, world, CONTENDERS, quick, Runs(seed, ray))

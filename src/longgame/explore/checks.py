@@ -2,6 +2,7 @@
 
 import math
 import operator
+import warnings
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,9 @@ from longgame.core.errors import InputError
 
 # Squares and sums of accepted numbers must stay finite.
 LARGEST_NUMBER = 1e100
+# An outcome this many sds from what a prior expects shows that its units are wrong.
+FAR_SDS = 8
+MOST_WEIGHT = 1e9
 
 
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
@@ -31,6 +35,10 @@ def positive(name: str, value: Any) -> float:
     if result < 1 / LARGEST_NUMBER:
         raise InputError(f"{name} must be above zero, not {value}.")
     return result
+
+
+def weight(value: Any) -> float:
+    return number("weight", value, 0, MOST_WEIGHT)
 
 
 def whole(name: str, value: Any, low: int = 1, high: float = math.inf) -> int:
@@ -58,6 +66,8 @@ def array(name: str, value: Any, shape: tuple[int, ...] | None = None) -> np.nda
         raise InputError(f"{name} must be an array of numbers ({error}).") from error
     if shape is not None and result.shape != shape:
         raise InputError(f"{name} must have shape {shape}, not {result.shape}.")
+    if np.vdot(result, result) <= LARGEST_NUMBER**2:  # the quickest test that passes most
+        return result
     finite = np.abs(result) <= LARGEST_NUMBER
     if not finite.all():
         raise InputError(f"{name} must be finite, but {_first(result, ~finite)}.")
@@ -86,6 +96,19 @@ def probabilities(name: str, value: ArrayLike, shape: tuple[int, ...] | None = N
     if wrong.any():
         raise InputError(f"{name} must sum to one, but the sum {_first(totals, wrong, '')}.")
     return result / totals[..., None]
+
+
+def warn_if_far(name: str, value: float, mean: float, sd: float) -> bool:
+    """Warn, and return True, if a value is beyond belief. Call it before anything is changed."""
+    if not abs(value - mean) > FAR_SDS * sd > 0:
+        return False
+    warnings.warn(
+        f"{name} {value:.4g} is far outside the prior that was given, which expects "
+        f"{mean:.4g} ± {sd:.2g}, so the learner may explore too little. Check the units of "
+        "prior_mean, prior_sd and noise_sd.",
+        stacklevel=4,
+    )
+    return True
 
 
 def generator(seed: int | None) -> np.random.Generator:

@@ -4,6 +4,7 @@ A file holds the class names and attributes of a learner's parts, which makes th
 the format. Code is never saved: users hand their own functions back to `load`.
 """
 
+import copy
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
@@ -14,16 +15,21 @@ from longgame.core.archive import Archive, read_archive, write_archive
 from longgame.core.errors import InputError, StorageError
 
 KIND = "learner"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _CLASSES: dict[str, type["Part"]] = {}
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 
 
 class Part:
-    """Something whose attributes can be saved. `_rebuild` remakes those named in `_derived`."""
+    """Something whose attributes can be saved. `_rebuild` remakes those named in `_derived`.
+
+    `_format_1` has the attributes that a class has gained since that format, with the values that
+    make a part from such a file continue as it would have.
+    """
 
     _derived: ClassVar[tuple[str, ...]] = ()
+    _format_1: ClassVar[dict[str, Any]] = {}
 
     def __init_subclass__(cls) -> None:
         if cls.__module__.startswith("longgame."):
@@ -35,7 +41,11 @@ class Part:
 
 class Learner(Part):
     def save(self, path: str | Path) -> None:
-        """Write everything learnt, and the random state, to one file that `load` opens."""
+        """Write everything learnt, and the random state, to one file that `load` opens.
+
+        Args:
+            path: The file, which is replaced whole or not at all.
+        """
         arrays: dict[str, np.ndarray] = {}
         meta = _encode(self, "learner", arrays)
         write_archive(path, Archive(KIND, FORMAT_VERSION, meta, arrays))
@@ -44,11 +54,17 @@ class Learner(Part):
 def load(path: str | Path, **own_code: Any) -> Any:
     """Open a saved learner.
 
-    Pass again whatever code of your own it was made with, under the same names: `optimiser=`,
-    `random_action=`, `features=`, or `belief=`, a new instance that receives the saved attributes.
+    Args:
+        path: The file that the learner's `save` wrote.
+        **own_code: Whatever code of your own it was made with, under the same names: `optimiser`,
+            `random_action`, `features`, or `belief`, a new instance that receives the saved
+            attributes.
+
+    Returns:
+        The learner, which continues exactly where it stopped.
     """
     archive = read_archive(path, KIND, FORMAT_VERSION)
-    return _Decoder(path, archive.arrays, own_code).decode(archive.meta)
+    return _Decoder(path, archive, own_code).decode(archive.meta)
 
 
 def _encode(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
@@ -86,10 +102,9 @@ def _encode(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
 
 
 class _Decoder:
-    def __init__(
-        self, path: str | Path, arrays: Mapping[str, np.ndarray], own_code: Mapping[str, Any]
-    ) -> None:
-        self._path, self._arrays, self._own_code = path, arrays, own_code
+    def __init__(self, path: str | Path, archive: Archive, own_code: Mapping[str, Any]) -> None:
+        self._path, self._arrays, self._own_code = path, archive.arrays, own_code
+        self._version = archive.version
 
     def decode(self, value: Any) -> Any:
         if isinstance(value, list):
@@ -117,6 +132,9 @@ class _Decoder:
         raise StorageError(f"{self._path} holds a learner from a newer Longgame. Upgrade Longgame.")
 
     def _fill(self, target: Any, fields: Mapping[str, Any]) -> Any:
+        if self._version == 1 and isinstance(target, Part):
+            for kind in type(target).__mro__:
+                vars(target).update(copy.deepcopy(vars(kind).get("_format_1", {})))
         for field, value in fields.items():
             has_own_function = value == {"function": field} and field in vars(target)
             if not has_own_function:

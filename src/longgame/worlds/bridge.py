@@ -13,7 +13,12 @@ from longgame.core.errors import InputError
 def bridge_graph(stages: int = 20) -> nx.DiGraph:
     """Every path of stages/2 steps up and stages/2 down. Node 0 starts it, and the last ends it.
 
-    Nodes have coordinates `x` and `y`. Edges have a prior mean `time` of 1, and a `half`.
+    Args:
+        stages: The number of edges on a path, which must be even.
+
+    Returns:
+        A graph whose nodes have coordinates `x` and `y`, and whose edges have a prior mean `time`
+        of 1 and a `half`, "upper" or "lower".
     """
     if stages < 2 or stages % 2:
         raise InputError(f"A bridge needs an even number of stages, 2 or more, not {stages}.")
@@ -40,7 +45,7 @@ class BridgeEnv(gymnasium.Env):
 
     def __init__(self, stages: int = 20, correlated: bool = False, seed: int | None = 0) -> None:
         self.graph = bridge_graph(stages)
-        self.correlated = correlated
+        self.correlated, self.horizon = correlated, stages
         self.observation_space = Discrete(len(self.graph))
         self.action_space = Discrete(2)
         means = np.random.default_rng(seed).lognormal(-0.5, 1, self.graph.number_of_edges())

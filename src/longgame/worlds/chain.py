@@ -19,7 +19,7 @@ class ChainEnv(gymnasium.Env):
     def __init__(self, size: int = 10, seed: int | None = 0) -> None:
         if size < 1:
             raise InputError(f"A chain needs a size of at least 1, not {size}.")
-        self.size = size
+        self.size = self.horizon = size
         self.observation_space = Discrete(2 * size + 1)
         self.action_space = Discrete(2)
         self.rewarded_end = 2 * size * int(np.random.default_rng(seed).integers(2))

@@ -21,7 +21,7 @@ class DeepSeaEnv(gymnasium.Env):
     def __init__(self, size: int = 10, seed: int | None = 0) -> None:
         if size < 1:
             raise InputError(f"A deep sea needs a size of at least 1, not {size}.")
-        self.size = size
+        self.size = self.horizon = size
         self.observation_space = Discrete(size * size)
         self.action_space = Discrete(2)
         self._right = np.random.default_rng(seed).integers(2, size=(size, size)).tolist()

@@ -28,10 +28,15 @@ def command(
     seed: Annotated[int, typer.Option(min=0, help="Decides every random draw.")] = 0,
     ray: RayAddress = None,
     as_json: AsJson = False,
+    stages: Annotated[
+        int | None, typer.Option(min=2, max=200, help="The bridge's length, such as 6.  [default: 20]")
+    ] = None,
 ) -> None:
     """Rerun a paper's experiment, and set the results beside the reference figures."""
     if name not in EXPERIMENTS:
         raise InputError(f"There is no experiment {name!r}. Choose from {', '.join(EXPERIMENTS)}.")
+    if stages is not None and not name.startswith("bridge"):
+        raise InputError(f"--stages is for the bridges, and {name} has none. Leave it out.")
 
     import polars as pl
 
@@ -42,7 +47,8 @@ def command(
     except OSError as error:
         raise InputError(f"Cannot make the folder {out}: {error.strerror}.") from error
     experiment = importlib.import_module(EXPERIMENTS[name])
-    figures = experiment.reproduce(out, quick=quick, seed=seed, ray=ray)
+    size = {} if stages is None else {"stages": stages}
+    figures = experiment.reproduce(out, quick=quick, seed=seed, ray=ray, **size)
     records = [dataclasses.asdict(figure) for figure in figures]
     plot, table = out / f"{name}.png", out / f"{name}.csv"
     write_table(pl.DataFrame(records), table)

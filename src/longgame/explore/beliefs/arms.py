@@ -30,6 +30,13 @@ class Arms(Part):
             if self._positions[name] != position:
                 raise InputError(f"The arm {name!r} is named twice.")
 
+    @classmethod
+    def none(cls) -> "Arms":
+        arms = cls.__new__(cls)
+        arms.names, arms.on_offer = [], np.arange(0)
+        arms._rebuild()
+        return arms
+
     def _rebuild(self) -> None:
         self._positions = {name: position for position, name in enumerate(self.names)}
 
@@ -37,7 +44,10 @@ class Arms(Part):
         return len(self.names)
 
     def __contains__(self, name: Hashable) -> bool:
-        return name in self._positions
+        try:
+            return name in self._positions
+        except TypeError:
+            return False
 
     def position(self, name: Hashable) -> int:
         try:
@@ -54,6 +64,18 @@ class Arms(Part):
         if not len(allowed):
             raise InputError("candidates is empty, or holds only retired arms.")
         return allowed
+
+    def named(self, candidates: Iterable[Hashable] | None) -> tuple[list[Hashable], np.ndarray]:
+        """The names and positions of the candidates that are on offer."""
+        allowed = self.allowed(candidates)
+        if len(allowed) == len(self.names):
+            return self.names, allowed
+        return [self.names[position] for position in allowed.tolist()], allowed
+
+    def retired(self) -> set[Hashable]:
+        if len(self.on_offer) == len(self.names):
+            return set()
+        return {self.names[position] for position in np.delete(range(len(self)), self.on_offer)}
 
     def offer(self, name: Hashable) -> None:
         if name not in self:

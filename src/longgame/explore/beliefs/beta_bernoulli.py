@@ -10,16 +10,23 @@ from numpy.typing import ArrayLike
 from longgame.core.errors import InputError
 from longgame.explore import checks
 from longgame.explore.beliefs.arms import Arms
-from longgame.explore.beliefs.base import ListedBelief, shape_of_draws
+from longgame.explore.beliefs.base import Candidates, ListedBelief, shape_of_draws
+from longgame.explore.beliefs.laws import Betas, Law
 from longgame.explore.keyed_random import beta_logit, new_key, stream
 
 _OUTCOMES = {0: 0, 1: 1}  # equal values hash alike, so True, 1.0 and NumPy's ones are found too
 
 
 class BetaBernoulli(ListedBelief):
-    """A success rate for each arm. The prior's `alpha` and `beta` are numbers, or one an arm.
+    """A success rate for each arm.
 
     `add_arm(name, alpha=, beta=)` defaults to the average of the priors so far.
+
+    Args:
+        n_arms: The number of arms, which are then called 0, 1 and so on.
+        arms: The arms' names, in place of `n_arms`.
+        alpha: The successes that the prior is worth, for all arms or for each.
+        beta: The failures that it is worth, likewise.
     """
 
     def __init__(
@@ -39,27 +46,64 @@ class BetaBernoulli(ListedBelief):
 
     @property
     def alpha(self) -> np.ndarray:
+        """Each arm's successes, the prior's included."""
         return self._shapes[0].copy()
 
     @property
     def beta(self) -> np.ndarray:
+        """Each arm's failures, the prior's included."""
         return self._shapes[1].copy()
 
     def mean(self) -> np.ndarray:
+        """The expected success rates.
+
+        Returns:
+            A rate for each arm, retired arms included.
+        """
         return self._shapes[0] / (self._shapes[0] + self._shapes[1])
 
     def sample(self, rng: np.random.Generator, size: int | None = None) -> np.ndarray:
+        """Draw each arm's success rate.
+
+        Args:
+            rng: The source of randomness.
+            size: If given, the number of draws, which make a first axis.
+
+        Returns:
+            A rate for each arm.
+        """
         return rng.beta(self._shapes[0], self._shapes[1], shape_of_draws(size, len(self._arms)))
 
-    def update(self, arm: Hashable, outcome: float, context: Any = None) -> None:
+    def update(
+        self, arm: Hashable, outcome: float, context: Any = None, *, weight: float = 1.0
+    ) -> None:
+        """Learn one outcome.
+
+        Args:
+            arm: The arm's name.
+            outcome: 1 for a success and 0 for a failure.
+            context: Must be None.
+            weight: How many outcomes this one counts for.
+        """
         if context is not None:
             self._refuse_context(context)
-        self._shapes[1 - success(outcome), self._arms.position(arm)] += 1
+        self._shapes[1 - success(outcome), self._arms.position(arm)] += (
+            1 if weight == 1 else checks.weight(weight)
+        )
 
     def fade(self, keep: float) -> None:
+        """Forget part of the evidence.
+
+        Args:
+            keep: The share of its weight that the evidence so far keeps.
+        """
         self._shapes = self._prior + checks.number("keep", keep, 0, 1) * (
             self._shapes - self._prior
         )
+
+    def _law(self, context: Any, candidates: Candidates) -> Law:
+        names, allowed = self._allowed(context, candidates)
+        return Betas(names, self._shapes[:, allowed])
 
     def _grow(self, alpha: float | None = None, beta: float | None = None) -> None:
         usual_alpha, usual_beta = self._prior.mean(axis=1)

@@ -33,8 +33,13 @@ _TOLERANCE_OF_DRAWS = 1e-4
 class CorrelatedEdges(EdgeBelief):
     """A slow day slows every edge on a journey, and trouble in a group slows all of that group.
 
-    `groups` has a label for each edge, or None for one in no group. Of the noise variance,
-    `day_share` is common to one update's edges and `group_share` to those of them in a group.
+    Args:
+        prior_mean: The time expected of each edge.
+        prior_sd: The doubt about it, as an sd of logarithms, for all edges or for each.
+        noise_sd: How much a time changes from journey to journey, as an sd of logarithms.
+        groups: A label for each edge, or None for one in no group.
+        day_share: The share of the noise variance that is common to one update's edges.
+        group_share: The share that is common to those of them in a group.
     """
 
     _derived = ("_route_numbers",)
@@ -74,7 +79,14 @@ class CorrelatedEdges(EdgeBelief):
         self._route_numbers = {route.tobytes(): number for number, route in enumerate(routes)}
 
     def log_moments(self, edges: ArrayLike | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and sd of ln θ. Each travelled edge asked for costs one linear solve."""
+        """The mean and sd of ln θ. Each travelled edge asked for costs one linear solve.
+
+        Args:
+            edges: The edges' numbers. By default, all.
+
+        Returns:
+            The means, and the sds.
+        """
         numbers = self._numbers(edges)
         sd = self._prior_sd[numbers]
         for i in np.flatnonzero(self._places[numbers] >= 0):
@@ -86,6 +98,11 @@ class CorrelatedEdges(EdgeBelief):
         return self._location(scales * self._evidence, _TOLERANCE_OF_MOMENTS)[numbers], sd
 
     def fade(self, keep: float) -> None:
+        """Forget part of the evidence.
+
+        Args:
+            keep: The share of its weight that the evidence so far keeps.
+        """
         keep = checks.number("keep", keep, 0, 1)
         for evidence in (self._evidence, self._routes[3], self._visits):
             evidence *= keep

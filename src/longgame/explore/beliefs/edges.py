@@ -54,14 +54,36 @@ class EdgeBelief(Part, ABC):
         """The mean and sd of ln θ, for these edges or for all."""
 
     def mean(self, edges: ArrayLike | None = None) -> np.ndarray:
+        """The expected times.
+
+        Args:
+            edges: The edges' numbers. By default, all.
+
+        Returns:
+            A time for each edge.
+        """
         location, sd = self.log_moments(edges)
         return np.exp(location + sd**2 / 2)
 
     def sample(self, rng: np.random.Generator) -> np.ndarray:
+        """Draw each edge's mean time.
+
+        Args:
+            rng: The source of randomness.
+
+        Returns:
+            A time for each edge.
+        """
         location, sd = self._partial_draw(rng)
         return np.exp(location + sd * rng.standard_normal(len(sd)))
 
     def update(self, edges: ArrayLike, times: ArrayLike) -> None:
+        """Learn from one journey.
+
+        Args:
+            edges: The numbers of the edges travelled.
+            times: The time that each took.
+        """
         numbers = self._numbers(edges)
         self._learn(numbers, self._checked_times(numbers, times))
 
@@ -101,7 +123,13 @@ class EdgeBelief(Part, ABC):
 
 
 class IndependentEdges(EdgeBelief):
-    """Each edge's time tells about that edge alone. Both sds are of logarithms."""
+    """Each edge's time tells about that edge alone.
+
+    Args:
+        prior_mean: The time expected of each edge.
+        prior_sd: The doubt about it, as an sd of logarithms, for all edges or for each.
+        noise_sd: How much a time changes from journey to journey, as an sd of logarithms.
+    """
 
     def __init__(
         self, prior_mean: ArrayLike, *, prior_sd: ArrayLike = 1.0, noise_sd: float = 1.0
@@ -110,10 +138,23 @@ class IndependentEdges(EdgeBelief):
         self._location, self._sd = self._prior_location.copy(), self._prior_sd.copy()
 
     def log_moments(self, edges: ArrayLike | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and sd of ln θ.
+
+        Args:
+            edges: The edges' numbers. By default, all.
+
+        Returns:
+            The means, and the sds.
+        """
         numbers = self._numbers(edges)
         return self._location[numbers], self._sd[numbers]
 
     def fade(self, keep: float) -> None:
+        """Forget part of the evidence.
+
+        Args:
+            keep: The share of its weight that the evidence so far keeps.
+        """
         keep = checks.number("keep", keep, 0, 1)
         learnt = np.flatnonzero(self._sd < self._prior_sd)
         old, prior = keep * self._sd[learnt] ** -2, (1 - keep) * self._prior_sd[learnt] ** -2

@@ -9,16 +9,23 @@ from numpy.typing import ArrayLike
 from longgame.core.errors import InputError
 from longgame.explore import checks
 from longgame.explore.beliefs.arms import Arms
-from longgame.explore.beliefs.base import ListedBelief
+from longgame.explore.beliefs.base import Candidates, ListedBelief
+from longgame.explore.beliefs.laws import Law, Scenarios
 from longgame.explore.beliefs.weights import HypothesisWeights, log
 
 
 class Hypotheses(ListedBelief):
     """The exact posterior over `tables[hypothesis, arm, outcome]`. θ is one such table.
 
-    `reward` is a function of the outcome, or one number an outcome; by default the outcome is its
-    own reward. Arms and outcomes are 0, 1, … unless named. A new arm needs its chances under each
-    hypothesis: `add_arm(name, table=[hypothesis, outcome])`.
+    A new arm needs its chances under each hypothesis: `add_arm(name, table=[hypothesis, outcome])`.
+
+    Args:
+        tables: The chance of each outcome, by hypothesis, arm and outcome.
+        reward: A function of the outcome, or a number for each. By default an outcome is its own
+            reward.
+        prior: The probability of each hypothesis. By default they are equal.
+        arms: The arms' names. By default they are 0, 1 and so on.
+        outcomes: The outcomes' names, likewise.
     """
 
     def __init__(
@@ -46,25 +53,70 @@ class Hypotheses(ListedBelief):
         self._weights = HypothesisWeights(n_hypotheses, prior)
 
     def posterior(self) -> np.ndarray:
-        """The probability of each hypothesis."""
+        """What is now believed of the hypotheses.
+
+        Returns:
+            The probability of each.
+        """
         return self._weights.posterior()
 
     def mean(self) -> np.ndarray:
+        """The expected chance of each outcome.
+
+        Returns:
+            A table by arm and outcome.
+        """
         return np.tensordot(self.posterior(), self._tables, axes=1)
 
     def sample(self, rng: np.random.Generator, size: int | None = None) -> np.ndarray:
+        """Draw a hypothesis.
+
+        Args:
+            rng: The source of randomness.
+            size: If given, the number of draws, which make a first axis.
+
+        Returns:
+            Its table, by arm and outcome.
+        """
         return self._tables.take(self._weights.draw(rng, size), axis=0)
 
-    def update(self, arm: Hashable, outcome: Hashable, context: Any = None) -> None:
+    def update(
+        self, arm: Hashable, outcome: Hashable, context: Any = None, *, weight: float = 1.0
+    ) -> None:
+        """Learn one outcome.
+
+        Args:
+            arm: The arm's name.
+            outcome: The outcome's name.
+            context: Must be None.
+            weight: How many outcomes this one counts for.
+        """
         self._refuse_context(context)
         chances = self._tables[:, self._arms.position(arm)]
         if not isinstance(outcome, Hashable) or outcome not in self._outcomes:
             raise InputError(f"Unknown outcome {outcome!r}. They are {list(self._outcomes)}.")
-        if not self._weights.weigh(log(chances[:, self._outcomes[outcome]])):
+        evidence = log(chances[:, self._outcomes[outcome]])
+        if (weight := checks.weight(weight)) and not self._weights.weigh(weight * evidence):
             raise InputError(f"No remaining hypothesis allows outcome {outcome!r} of arm {arm!r}.")
 
     def fade(self, keep: float) -> None:
+        """Forget part of the evidence.
+
+        Args:
+            keep: The share of its weight that the evidence so far keeps.
+        """
         self._weights.fade(checks.number("keep", keep, 0, 1))
+
+    def _law(self, context: Any, candidates: Candidates) -> Law:
+        names, allowed = self._allowed(context, candidates)
+        return Scenarios(names, (self._tables @ self._rewards)[:, allowed], self.posterior())
+
+    def _outranked(self, theta: np.ndarray, arms: np.ndarray, context: Any, sign: int) -> Any:
+        # Twice the worst outcome less the best is no distribution, but it cannot tie with one.
+        theta[arms] = 0
+        theta[arms, (sign * self._rewards).argmin()] += 2
+        theta[arms, (sign * self._rewards).argmax()] -= 1
+        return theta
 
     def _grow(self, table: ArrayLike | None = None) -> None:
         if table is None:

@@ -54,15 +54,21 @@ class BayesianRegression(Part):
         whitened = self._solve(features, transposed=True)
         return float(whitened @ self._system[:, -1]), float(np.linalg.norm(whitened))
 
+    def predict_jointly(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The means of w·x for rows of features, and a root of their covariance."""
+        distinct, which = np.unique(rows, axis=0, return_inverse=True)  # equal rows tie exactly
+        whitened = self._solve(distinct.T, transposed=True).T
+        return (whitened @ self._system[:, -1])[which.ravel()], whitened[which.ravel()]
+
     def update(self, features: np.ndarray, targets: ArrayLike, noise_sd: float) -> None:
         """Learn from one feature vector and its target, or from rows of them."""
         rows = np.column_stack([np.atleast_2d(features), np.atleast_1d(targets)]) / noise_sd
-        _rotate_in(self._system, np.ascontiguousarray(rows, dtype=np.float64))
+        rotate_in(self._system, np.ascontiguousarray(rows, dtype=np.float64))
 
     def fade(self, keep: float) -> None:
         """Leave the observations so far with this share of their weight. The prior keeps all."""
         self._system *= math.sqrt(keep)
-        _rotate_in(self._system, self._prior * math.sqrt(1 - keep))
+        rotate_in(self._system, self._prior * math.sqrt(1 - keep))
 
     def _solve(self, right: np.ndarray, transposed: bool = False) -> np.ndarray:
         return solve_triangular(self._system[:, :-1], right, int(transposed), check_finite=False)
@@ -83,7 +89,7 @@ def _root_of_precision(covariance: ArrayLike, size: int) -> np.ndarray:
 
 
 @njit(cache=True)
-def _rotate_in(system: np.ndarray, rows: np.ndarray) -> None:
+def rotate_in(system: np.ndarray, rows: np.ndarray) -> None:
     """Givens rotations that fold each row into the triangular system, using the rows up."""
     for row in rows:
         for i in range(len(system)):

@@ -60,7 +60,10 @@ def tree_backup(estimates: np.ndarray, graph: Graph) -> np.ndarray:
         for i in graph.newest_first:
             targets[i] = graph.rewards[i]
             for row in range(graph.starts[i], graph.starts[i + 1]):
-                targets[i] += graph.reach[row] * blended[graph.next_states[row]].max()
+                best = -np.inf
+                for action in range(blended.shape[1]):  # a slice's max() costs several times more
+                    best = max(best, blended[graph.next_states[row], action])
+                targets[i] += graph.reach[row] * best
             pair = divmod(graph.pairs[i], estimates.shape[1])
             blended[pair] = TRACE_DECAY * targets[i] + (1 - TRACE_DECAY) * estimates[pair]
     return targets

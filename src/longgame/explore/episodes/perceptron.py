@@ -13,7 +13,7 @@ def new_layers(rng: np.random.Generator, sizes: tuple[int, int, int], is_prior: 
     inputs, hidden, n_actions = sizes
     layers = [
         rng.normal(0, 1.0 if is_prior else 0.3, (inputs, hidden)),
-        rng.normal(0, 0.1, hidden),
+        rng.normal(0, 1.0 if is_prior else 0.3, hidden),
         rng.normal(0, (2 / hidden) ** 0.5, (hidden, hidden)),
         np.zeros(hidden),
         rng.normal(0, hidden**-0.5 * is_prior, (hidden, n_actions)),

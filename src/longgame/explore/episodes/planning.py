@@ -29,10 +29,18 @@ class Plan:
 def value_iteration(
     transitions: ArrayLike, rewards: ArrayLike, horizon: int, *, discount: float = 1.0
 ) -> Plan:
-    """Solve `transitions[state, action, next state]` and `rewards[state, action]`.
+    """Solve a known MDP. Make a terminal state lead to itself and pay nothing.
 
-    Either may have a first axis of length `horizon`, to vary by step. Make a terminal state lead
-    to itself and pay nothing.
+    Args:
+        transitions: Probabilities by state, action and next state.
+        rewards: Rewards by state and action. Either array may have a first axis of length
+            `horizon`, to vary by step.
+        horizon: The number of steps.
+        discount: What a reward one step later is worth.
+
+    Returns:
+        A plan, with `action_values` by step, state and action, and `values` and `policy` by step
+        and state.
     """
     discount = checks.number("discount", discount, 0, 1)
     return Plan(backward_pass(*checked_mdp(transitions, rewards, horizon), horizon, discount))

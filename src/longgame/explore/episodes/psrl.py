@@ -7,27 +7,39 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
-from gymnasium import Space
+from gymnasium import Env, Space
 from numpy.typing import ArrayLike
 
 from longgame.core.errors import InputError
 from longgame.explore import checks
 from longgame.explore.beliefs.weights import HypothesisWeights, log
-from longgame.explore.episodes.agent import Agent
-from longgame.explore.episodes.planning import backward_pass, check_table_size, checked_mdp
-from longgame.explore.episodes.spaces import state_reader
+from longgame.explore.episodes.agent import Agent, Mask
+from longgame.explore.episodes.drawn_mdps import DrawnMdps
+from longgame.explore.episodes.planning import backward_pass, checked_mdp
+from longgame.explore.episodes.spaces import state_reader, tabular_sizes
 from longgame.explore.saving import Part
 
 Mdps = Iterable[tuple[ArrayLike, ArrayLike]]
 
 
 class PSRL(Agent):
-    """By default, the prior is Dirichlet over next states and normal over mean rewards.
+    """Posterior sampling: each episode follows the best plan for one MDP drawn from the belief.
 
-    With `hypotheses`, a list of (transitions, rewards) as for `value_iteration`, it is the finite
-    `prior` over those, and rewards must match exactly unless `noise_sd` is given.
+    By default, the prior is Dirichlet over next states and normal over mean rewards.
 
-    `resample="step"` draws again before every action. It is the control that shows why not to.
+    Args:
+        n_states: States are numbered from 0 to one less than this.
+        n_actions: Actions are numbered likewise.
+        horizon: The most steps in an episode.
+        hypotheses: If given, the only MDPs possible: (transitions, rewards) as for
+            `value_iteration`. Rewards must then match exactly, unless `noise_sd` is given.
+        prior: The probability of each hypothesis. By default they are equal.
+        prior_mean: An untried action's mean reward. By default it is the median of those tried; if
+            you give `prior_sd`, the default is 0.
+        prior_sd: The doubt about that mean. By default it is learnt.
+        noise_sd: The spread of a reward about its mean. By default it is learnt for each pair.
+        resample: "episode", or "step" to draw before every action, which shows why not to.
+        seed: Makes the draws repeatable.
     """
 
     def __init__(
@@ -38,8 +50,8 @@ class PSRL(Agent):
         *,
         hypotheses: Mdps | None = None,
         prior: ArrayLike | None = None,
-        prior_mean: float = 0.0,
-        prior_sd: float = 1.0,
+        prior_mean: float | None = None,
+        prior_sd: float | None = None,
         noise_sd: float | None = None,
         resample: str = "episode",
         seed: int | None = None,
@@ -49,31 +61,58 @@ class PSRL(Agent):
         self._resample = checks.one_of("resample", resample, "episode", "step")
         shape = (horizon, self.n_states, self.n_actions)
         noise = None if noise_sd is None else checks.positive("noise_sd", noise_sd)
-        self._posterior: FiniteMdps | DirichletMdps
+        self._posterior: Any
         if hypotheses is not None:
             self._posterior = FiniteMdps(shape, hypotheses, prior, noise)
         elif prior is not None:
             raise InputError("prior gives the chances of hypotheses, and there are none.")
         else:
-            self._posterior = DirichletMdps(shape, prior_mean, prior_sd, noise or 0.5)
+            self._posterior = DrawnMdps(shape, prior_mean, prior_sd, noise)
+        self._corrects = hypotheses is None
+        self._warns = self._corrects and prior_sd is not None
         self._action_values = np.empty(0)
+
+    @classmethod
+    def _sizes(cls, env: Env, settings: dict[str, Any]) -> dict[str, Any]:
+        return tabular_sizes(env, settings)
 
     def _plan(self) -> None:
         self._action_values = self._posterior.plan(self._rng if self._exploring else None)
 
-    def act(self, observation: Any) -> int:
-        action = super().act(observation)
-        self._planned = self._resample == "episode"
-        return action
+    def _correct(self, step: int) -> None:
+        self._action_values = self._posterior.replan(step)
 
-    def _values(self, observation: Any, step: int) -> np.ndarray:
-        return self._action_values[step, self._state(observation)].copy()
+    def _pick(self, values: np.ndarray) -> int:
+        self._planned = self._resample == "episode"
+        return super()._pick(values)
+
+    def _values(self, observation: Any, step: int, mask: Mask) -> np.ndarray:
+        state = self._state(observation)
+        if self._corrects:
+            self._posterior.note_mask(state, mask)
+            allowed = slice(None) if mask is None else mask
+            if self._action_values[step, state, allowed].min() == -np.inf:
+                self._correct(step)  # the plan had ruled out an action that is allowed after all
+        return self._action_values[step, state].copy()
 
     def _learn(
-        self, observation: Any, action: int, reward: float, following: Any, step: int
-    ) -> None:
+        self, observation: Any, action: int, reward: float, following: Any, mask: Mask, step: int
+    ) -> int:
+        state, posterior = self._state(observation), self._posterior
         next_state = None if following is None else self._state(following)
-        self._posterior.update(step, self._state(observation), action, reward, next_state)
+        if self._warns:
+            sd = np.hypot(posterior.prior_sd, posterior.noise_sd or 0)
+            self._check_reward(reward, posterior.prior_mean, sd)
+        posterior.update(step, state, action, reward, next_state)
+        if self._corrects and mask is not None:
+            posterior.note_mask(next_state, mask)
+        return action * self.n_states + state
+
+    def _pair(self, observation: Any, action: int, step: int) -> int:
+        return action * self.n_states + self._state(observation)
+
+    def _visits(self, pair: int) -> float:
+        return self._posterior.visits[pair]
 
     def _reader(self, space: Space) -> Callable[[Any], Any]:
         return state_reader(space, self.n_states)
@@ -83,19 +122,13 @@ class PSRL(Agent):
 
 
 class DirichletMdps(Part):
-    """Each pair's next state, or termination, has a Dirichlet prior worth one observation."""
+    """The posterior in files of format 1: a full table, with a prior worth one observation."""
 
-    def __init__(
-        self, shape: tuple[int, int, int], prior_mean: float, prior_sd: float, noise_sd: float
-    ) -> None:
-        self._horizon, n_states, n_actions = shape
-        size = n_states * n_actions * max(n_states + 1, self._horizon)
-        check_table_size("states × actions × the larger of states and horizon", size)
-        self._concentrations = np.full((n_states, n_actions, n_states + 1), 1 / (n_states + 1))
-        prior_visits = (noise_sd / checks.positive("prior_sd", prior_sd)) ** 2
-        self._visits = np.full((n_states, n_actions), prior_visits)
-        self._totals = self._visits * checks.number("prior_mean", prior_mean)
-        self._noise_sd = noise_sd
+    _horizon: int
+    _concentrations: np.ndarray
+    _visits: np.ndarray
+    _totals: np.ndarray
+    _noise_sd: float
 
     def plan(self, rng: np.random.Generator | None) -> np.ndarray:
         """The action values of a draw or, without a generator, of the mean MDP."""

@@ -20,10 +20,18 @@ def read_graph(
     encoding: str = "utf-8",
     decimal_mark: str | None = None,
 ) -> nx.Graph:
-    """Read a .tntp or .graphml file, or else a table or frame with a row for each edge.
+    """Read a road network.
 
-    If `undirected`, every edge can be travelled both ways. `nodes` is a table of node, x and y.
-    GraphML gives a multigraph, as in OSMnx; the others do only where there are parallel edges.
+    Args:
+        source: A .tntp or .graphml file, or else a table or frame with a row for each edge.
+        undirected: Whether every edge can be travelled both ways.
+        nodes: A table of node, x and y.
+        encoding: The encoding of text files.
+        decimal_mark: "." or ",", if a file leaves it unclear.
+
+    Returns:
+        A NetworkX graph. GraphML gives a multigraph, as in OSMnx; the others do only where there
+        are parallel edges.
     """
     if decimal_mark is not None:
         checks.one_of("decimal_mark", decimal_mark, ".", ",")

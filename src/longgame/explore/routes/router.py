@@ -29,15 +29,22 @@ _TIE_BREAKING_SD = 1e-11
 class Router(Learner):
     """Proposes routes, and learns each edge's mean time from the journeys made.
 
-    `graph` is a NetworkX graph, or whatever `read_graph` opens. Routes never pass through a node
-    whose `through` attribute is false. `prior_mean` (a time) and `prior_sd` are each a number or
-    an edge attribute; the default is `time`, or the likeliest other. Both sds are of logarithms.
-
-    If `correlated`, the edges of one journey share `day_share` of their noise. `groups`, an edge
-    attribute or a dictionary from name to edges, implies that and adds a `group_share`.
-
-    `rule` is "thompson" or "greedy". A share `epsilon` of the routes are instead the best for a
-    draw from the prior. With `half_life`, evidence loses half its weight over that many journeys.
+    Args:
+        graph: A NetworkX graph, or whatever `read_graph` opens. Routes never pass through a node
+            whose `through` attribute is false.
+        prior_mean: The time expected of an edge: a number or an edge attribute. The default is
+            `time`, or the likeliest other.
+        prior_sd: The doubt about that time, as an sd of logarithms: a number or an attribute.
+        noise_sd: How much a time changes from journey to journey, as an sd of logarithms.
+        correlated: Whether the edges of one journey share part of their noise.
+        groups: An edge attribute, or a dictionary from name to edges, whose edges share a further
+            part. It implies `correlated`.
+        day_share: The share of the noise variance that is common to a journey.
+        group_share: The share that is common to a group.
+        rule: "thompson" or "greedy".
+        epsilon: The share of routes that are instead the best for a draw from the prior.
+        half_life: If given, evidence loses half its weight over this many journeys.
+        seed: Makes the routes repeatable.
     """
 
     def __init__(
@@ -99,7 +106,16 @@ class Router(Learner):
         return list(self._network.edges)
 
     def choose(self, source: Hashable, target: Hashable, avoid: Iterable[Edge] = ()) -> list[Edge]:
-        """The edges of the next route to try, in order, using none of those in `avoid`."""
+        """Choose the next route to try.
+
+        Args:
+            source: The node to start at.
+            target: The node to end at.
+            avoid: Edges that are closed.
+
+        Returns:
+            The route's edges, in order.
+        """
         if self._epsilon and self._rng.random() < self._epsilon:
             location, sd = self.belief._prior_location, self.belief._prior_sd
         elif self._rule == "greedy":
@@ -111,22 +127,51 @@ class Router(Learner):
     def choose_with_probability(
         self, source: Hashable, target: Hashable, avoid: Iterable[Edge] = (), *, draws: int = 200
     ) -> Choice:
-        """The next route, and its share among that many choices."""
+        """Choose the next route, as one picked at random from several draws.
+
+        Args:
+            source: The node to start at.
+            target: The node to end at.
+            avoid: Edges that are closed.
+            draws: The number of those draws.
+
+        Returns:
+            The route and its share of the draws, which is the chance that it had given them.
+        """
         closed, draws = list(avoid), checks.whole("draws", draws)
         return first_and_its_share([self.choose(source, target, closed) for _ in range(draws)])
 
     def best(self, source: Hashable, target: Hashable, avoid: Iterable[Edge] = ()) -> list[Edge]:
-        """The route with the least expected time, with no exploring."""
+        """Find the route with the least expected time, with no exploring.
+
+        Args:
+            source: The node to start at.
+            target: The node to end at.
+            avoid: Edges that are closed.
+
+        Returns:
+            The route's edges, in order.
+        """
         location, sd = self.belief.log_moments()
         jitter = np.full(len(sd), _TIE_BREAKING_SD)
         return self._quickest(source, target, avoid, location + sd**2 / 2, jitter, self._tie_key)
 
     def update(self, edges: Iterable[Edge], times: ArrayLike) -> None:
-        """Learn from one journey, whether or not it was proposed: a time for each edge."""
+        """Learn from one journey, whether or not it was proposed.
+
+        Args:
+            edges: The edges travelled.
+            times: The time that each took.
+        """
         self._learn(*self._checked(edges, times))
 
     def update_batch(self, routes: Iterable[Iterable[Edge]], times: Iterable[ArrayLike]) -> None:
-        """Learn from many journeys: all of them or, if one is refused, none."""
+        """Learn from many journeys: all of them or, if one is refused, none.
+
+        Args:
+            routes: The edges of each journey.
+            times: Their times.
+        """
         routes, times = list(routes), list(times)
         if len(routes) != len(times):
             raise InputError(f"There are {len(routes)} routes but {len(times)} lists of times.")
@@ -136,9 +181,15 @@ class Router(Learner):
     def learn_trips(
         self, source: Source, *, encoding: str = "utf-8", decimal_mark: str | None = None
     ) -> int:
-        """Learn from a table of from, to, time, and perhaps key and trip. Returns the trips learnt.
+        """Learn from a table of trips. A named trip that was learnt before is passed over.
 
-        A named trip that was learnt before, with the same times, is passed over.
+        Args:
+            source: A table of from, to and time, and perhaps key and trip.
+            encoding: The encoding of text files.
+            decimal_mark: "." or ",", if a file leaves it unclear.
+
+        Returns:
+            The number of trips learnt.
         """
         new, known = [], set(self._trips_learnt)
         for name, edges, times in read_trips(source, encoding, decimal_mark):
@@ -155,10 +206,25 @@ class Router(Learner):
         return len(new)
 
     def expected_time(self, edges: Iterable[Edge]) -> float:
+        """The time that a route is expected to take.
+
+        Args:
+            edges: The route's edges.
+
+        Returns:
+            The sum of their expected times.
+        """
         return float(self.belief.mean(self._network.edge_numbers(edges)).sum())
 
     def to_frame(self, edges: Iterable[Edge] | None = None) -> pl.DataFrame:
-        """A row an edge: its names as text, its expected time, a 95% interval, and its visits."""
+        """What is believed of each edge.
+
+        Args:
+            edges: The edges wanted. By default, all.
+
+        Returns:
+            A row an edge: its names as text, its expected time, a 95% interval, and its visits.
+        """
         wanted = self._network.edges if edges is None else list(edges)
         numbers = self._network.edge_numbers(wanted)
         location, sd = self.belief.log_moments(numbers)

@@ -113,9 +113,18 @@ def simulate_routes(
     runs: int = 20,
     seed: int | None = None,
 ) -> RouteSimulation:
-    """Thompson sampling against greedy, both starting from the router's belief, which is unchanged.
+    """Compare Thompson sampling with greedy, in worlds drawn from a router's belief.
 
-    Each run draws the true mean times from that belief.
+    Args:
+        router: Both rules start from its belief, which is not changed.
+        source: The node to start at.
+        target: The node to end at.
+        journeys: The number of journeys in each world.
+        runs: The number of worlds.
+        seed: Makes the simulation repeatable.
+
+    Returns:
+        The `regret` by rule, run and journey, with `to_frame()` and `plot(path)`.
     """
     runs = checks.whole("runs", runs, 2, MOST_JOURNEYS)
     journeys = checks.whole("The number of journeys", journeys, 1, MOST_JOURNEYS // runs)

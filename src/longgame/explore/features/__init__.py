@@ -1,0 +1,1 @@
+"""A reward model over features in any units: numbers, categories and text."""

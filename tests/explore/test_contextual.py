@@ -1,0 +1,173 @@
+"""Bandits on data in any units, their exact probabilities, and judging them on logs."""
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy import stats
+
+from longgame import explore
+from longgame.core.errors import InputError
+
+
+def choices(belief, scale=1.0, shift=0.0, context_of=None):
+    rng, bandit, chosen = np.random.default_rng(0), explore.Thompson(belief, seed=0), []
+    for x in rng.normal(size=(150, 2)):
+        context = context_of and context_of(x)
+        chosen.append(arm := bandit.choose(context))
+        bandit.update(arm, scale * (x[0] * (arm - 1) + arm + rng.normal()) + shift, context)
+    return chosen
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1e-3, 0), (1e3, 0), (1, -1e4)])
+def test_choices_do_not_depend_on_units(scale, shift):
+    assert choices(explore.Gaussian(3), scale, shift) == choices(explore.Gaussian(3))
+    for make in (lambda: explore.Linear(2, 3), lambda: explore.Contextual(range(3))):
+        moved = choices(make(), scale, shift, lambda x: x * [50, 0.01] + 2000)
+        assert moved == choices(make(), context_of=lambda x: x)
+
+
+def test_a_tiny_probability_is_exact():
+    def chance(belief, arm, context=None):
+        return explore.Thompson(belief, seed=0).probabilities(context)[arm]
+
+    tiny = pytest.approx(stats.norm.cdf(-5.8), rel=1e-4, abs=0)
+    assert chance(explore.Gaussian(2, prior_mean=[0, 29], prior_sd=[3, 4]), 0) == tiny
+    assert chance(explore.Gaussian(2, prior_mean=[0, 5.8], prior_sd=[1e-4, 1]), 0) == tiny
+    shared = explore.Linear(2, prior_mean=[5.8, 9], prior_sd=1, noise_sd=1)
+    assert chance(shared, 0, [[0, 1], [1, 1]]) == tiny
+    # Against a uniform draw, an arm wins with a probability equal to its mean.
+    for alpha, beta in [(1, 1e6), (0.2, 0.6), (4e5, 6e5)]:
+        belief = explore.BetaBernoulli(2, alpha=[alpha, 1], beta=[beta, 1])
+        assert chance(belief, 0) == pytest.approx(alpha / (alpha + beta), rel=2e-3)
+
+
+def test_correlated_chances_match_counted_wins():
+    rng = np.random.default_rng(0)
+    rows, belief = rng.normal(size=(5, 3)), explore.Linear(3, prior_mean=0.5, prior_sd=1, noise_sd=1)
+    wins = np.bincount((belief.sample(rng, 40_000) @ rows.T).argmax(axis=1), minlength=5) / 40_000
+    chances = explore.Thompson(belief, seed=0).probabilities(rows)
+    assert list(chances.values()) == pytest.approx(wins, abs=0.02)
+
+
+def test_a_slates_probabilities_are_those_of_each_position_given_the_ones_above():
+    bandit = explore.Thompson(explore.Gaussian(3, prior_mean=[1, 0.5, 0], prior_sd=1), seed=0)
+    slates = [bandit.choose_slate(5) for _ in range(400)]
+    chosen = [slate for slate in slates if [c.action for c in slate] == [0, 1, 2]]
+    first, second, last = (choice.probability for choice in chosen[0])
+    assert (second, last) == pytest.approx((stats.norm.cdf(0.5 / 2**0.5), 1))
+    assert len(chosen) / 400 == pytest.approx(first * second, abs=4 * 0.5 / 20)
+
+
+def test_ucb_takes_the_highest_bound():
+    belief = explore.Gaussian(2, prior_mean=[1, 0], prior_sd=[1, 2])
+    assert [explore.UCB(belief, width=width).choose() for width in (0.9, 1.1)] == [0, 1]
+
+
+@pytest.mark.parametrize("optimiser", [np.argmax, np.argmin, lambda t: np.argsort(t)[-2:]])
+def test_an_optimiser_never_gets_a_retired_arm_chosen(optimiser):
+    for bandit in [
+        explore.Thompson(explore.BetaBernoulli(4), optimiser, seed=0),
+        explore.EpsilonGreedy(
+            explore.Gaussian(4), optimiser, epsilon=0.9, random_action=lambda r: r.integers(4), seed=0
+        ),
+    ]:
+        bandit.retire_arm(0)
+        assert set(np.hstack([bandit.choose() for _ in range(100)])) == {1, 2, 3}
+
+
+def test_a_weight_counts_as_that_many_outcomes():
+    for make, context in [
+        (lambda: explore.BetaBernoulli(2), None),
+        (lambda: explore.Gaussian(2), None),
+        (lambda: explore.Linear(1, 2), [2]),
+    ]:
+        once, thrice = explore.Greedy(make()), explore.Greedy(make())
+        once.update_batch([0, 0, 1, 1], [0, 1, 0, 1], [context] * 4, weights=[1, 3, 1, 0])
+        thrice.update_batch([0, 0, 0, 0, 1], [0, 1, 1, 1, 0], [context] * 5)
+        assert once.belief.mean() == pytest.approx(thrice.belief.mean())
+
+
+def test_an_outcome_far_outside_a_given_prior_warns():
+    given = {"prior_sd": 1, "noise_sd": 1}
+    for belief, context in [(explore.Gaussian(2, **given), None), (explore.Linear(1, 2, **given), [1])]:
+        with pytest.warns(UserWarning, match="far outside the prior"):
+            belief.update(0, 80, context)
+
+
+def late_share_right(belief, round_of, rounds=700):
+    rng, bandit, right = np.random.default_rng(0), explore.Thompson(belief, seed=0), []
+    for turn in range(rounds):
+        context, candidates, best = round_of(rng, turn)
+        action = bandit.choose(context, candidates)
+        bandit.update(action, action == best, context)
+        right.append(action == best)
+    return np.mean(right[-200:])
+
+
+def test_tastes_carry_over_to_actions_never_seen():
+    def round_of(rng, turn):
+        query, wanted = [("cheap red shoes", "shoes"), ("a warm hat", "hats")][rng.integers(2)]
+        offer = {f"{turn}{kind}": {"kind": kind, "price": rng.random()} for kind in ("shoes", "hats")}
+        return {"query": query, "tags": ["x", "y"], "age": None}, offer, f"{turn}{wanted}"
+
+    assert late_share_right(explore.Contextual(), round_of) > 0.9
+    assert late_share_right(explore.Contextual(interactions=[], nonlinear=False), round_of) < 0.7
+    named = explore.Contextual(interactions=[("kind", "query")], nonlinear=False)
+    assert late_share_right(named, round_of) > 0.9
+
+
+def test_only_the_nonlinear_belief_learns_exclusive_or():
+    def round_of(rng, turn):
+        x, y = rng.choice([-1, 1], 2) + rng.normal(0, 0.2, 2)
+        return {"x": x, "y": y}, ["same", "unlike"], "same" if x * y > 0 else "unlike"
+
+    assert late_share_right(explore.Contextual(), round_of) > 0.9
+    assert late_share_right(explore.Contextual(nonlinear=False), round_of) < 0.85
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (("a", 1, {"age": np.nan}), "'age' of the context"),
+        (("a", 1, {"c": "x", "v": [1, np.inf]}), r"'v\[1\]' of the context"),
+        (("a", 1, {"when": object()}), "'when' of the context is a object"),
+        (("a", np.inf, {}), "outcome"),
+        (("z", 1, {}), "Unknown action 'z'"),
+    ],
+)
+def test_bad_features_are_named_and_change_nothing(arguments, cause):
+    bandit = explore.Thompson(explore.Contextual(["a", "b"], bits=8))
+    bandit.update_batch("ab", [0, 1], [{"age": 1}, {"age": 2}])
+    before = bandit.belief.predict({"age": 3})
+    with pytest.raises(InputError, match=cause):
+        bandit.update(*arguments)
+    assert bandit.belief.predict({"age": 3}) == before
+
+
+def logged(seed, size=1500):
+    """The right action for a country pays 0.8 and the other 0.2. The log favours action 0."""
+    rng = np.random.default_rng(seed)
+    country, action = rng.integers(2, size=size), (rng.random(size) < 0.25).astype(int)
+    reward = rng.random(size) < np.where(country == action, 0.8, 0.2)
+    columns = {"arm": action, "reward": reward * 1, "propensity": np.where(action, 0.25, 0.75)}
+    return pl.DataFrame({"country": np.array(["fr", "jp"])[country], **columns})
+
+
+def test_a_bandit_starts_from_one_log_and_is_judged_rightly_on_another(tmp_path):
+    bandit = explore.EpsilonGreedy(explore.Contextual([0, 1]), epsilon=0.2, seed=0)
+    logged(0).write_csv(tmp_path / "log.csv")
+    assert explore.learn_log(bandit, tmp_path / "log.csv", context_columns=["country"]) == 1500
+    before = bandit.belief.predict({"country": "fr"})
+    frame = explore.evaluate_log(bandit, logged(1), context_columns=["country"])
+    for (_, estimate, low, high, _), truth in zip(frame.rows(), [0.5, *[0.74] * 3], strict=True):
+        assert low < estimate < high < low + 0.2 and abs(estimate - truth) < high - low
+    assert bandit.belief.predict({"country": "fr"}) == before
+    with pytest.raises(InputError, match="probability in row 1 is 0"):
+        explore.evaluate_log(bandit, logged(1).with_columns(propensity=0))
+
+
+@pytest.mark.slow
+def test_a_uniform_policy_judged_on_a_real_log_matches_its_own_log(real_data):
+    uniform = explore.EpsilonGreedy(explore.BetaBernoulli(34), epsilon=1, seed=0)
+    frame = explore.evaluate_log(uniform, real_data / "open-bandit/bts-men.csv.gz")
+    assert all(low < 46 / 10_000 < high for _, _, low, high, _ in frame.rows()[1:3])
