@@ -24,7 +24,16 @@ from recorded import record
 
 from longgame import explore
 
-DEVELOPMENT = ["penbased", "texture", "vehicle", "phoneme", "chess", "german", "led7digit", "twonorm"]
+DEVELOPMENT = [
+    "penbased",
+    "texture",
+    "vehicle",
+    "phoneme",
+    "chess",
+    "german",
+    "led7digit",
+    "twonorm",
+]
 REPORTED = ["optdigits", "letter", "satimage", "segment", "mushroom", "splice", "spambase", "magic"]
 MOST_ROWS = 3000
 # The cost of a wrong choice, which is 1 more than a right one's, and the flags.
@@ -127,7 +136,9 @@ def vowpal_wabbit(name, seed, setting):
             chances = workspace.predict(line)
             while action < n - 1 and (draw := draw - chances[action]) > 0:
                 action += 1
-            workspace.learn(f"{action + 1}:{cost - (action == right)}:{chances[action] or 1} {line}")
+            workspace.learn(
+                f"{action + 1}:{cost - (action == right)}:{chances[action] or 1} {line}"
+            )
             paid += action == right
         return paid / len(classes)
 
@@ -155,7 +166,9 @@ def rewards(seeds):
         setting = settings[np.argmax(means)]
         columns[peer] = mean_rewards(partial(make, setting=setting), seeds)
         text = "width {}, ridge {}" if make is linucb else "`{1}`, a wrong choice costing {0}"
-        best.append({"peer": peer, "settings tried": len(settings), "the best": text.format(*setting)})
+        best.append(
+            {"peer": peer, "settings tried": len(settings), "the best": text.format(*setting)}
+        )
     rows = [
         {"set": name} | {heading: f"{[*c, np.mean(c)][row]:.3f}" for heading, c in columns.items()}
         for row, name in enumerate([*REPORTED, "**mean**"])
@@ -177,7 +190,9 @@ def speed():
             run, start = list(sides.values())[place](name, 0), time.perf_counter()
             run()
             times[turn, place] = (time.perf_counter() - start) / len(data(name, 0)[1]) * 1e6
-        rows.append({"set": name} | dict(zip(sides, times.min(axis=0).round().tolist(), strict=True)))
+        rows.append(
+            {"set": name} | dict(zip(sides, times.min(axis=0).round().tolist(), strict=True))
+        )
     record("explore_classification", "microseconds", rows)
 
 

@@ -43,7 +43,10 @@ def test_a_tiny_probability_is_exact():
 
 def test_correlated_chances_match_counted_wins():
     rng = np.random.default_rng(0)
-    rows, belief = rng.normal(size=(5, 3)), explore.Linear(3, prior_mean=0.5, prior_sd=1, noise_sd=1)
+    rows, belief = (
+        rng.normal(size=(5, 3)),
+        explore.Linear(3, prior_mean=0.5, prior_sd=1, noise_sd=1),
+    )
     wins = np.bincount((belief.sample(rng, 40_000) @ rows.T).argmax(axis=1), minlength=5) / 40_000
     chances = explore.Thompson(belief, seed=0).probabilities(rows)
     assert list(chances.values()) == pytest.approx(wins, abs=0.02)
@@ -68,7 +71,11 @@ def test_an_optimiser_never_gets_a_retired_arm_chosen(optimiser):
     for bandit in [
         explore.Thompson(explore.BetaBernoulli(4), optimiser, seed=0),
         explore.EpsilonGreedy(
-            explore.Gaussian(4), optimiser, epsilon=0.9, random_action=lambda r: r.integers(4), seed=0
+            explore.Gaussian(4),
+            optimiser,
+            epsilon=0.9,
+            random_action=lambda r: r.integers(4),
+            seed=0,
         ),
     ]:
         bandit.retire_arm(0)
@@ -89,7 +96,10 @@ def test_a_weight_counts_as_that_many_outcomes():
 
 def test_an_outcome_far_outside_a_given_prior_warns():
     given = {"prior_sd": 1, "noise_sd": 1}
-    for belief, context in [(explore.Gaussian(2, **given), None), (explore.Linear(1, 2, **given), [1])]:
+    for belief, context in [
+        (explore.Gaussian(2, **given), None),
+        (explore.Linear(1, 2, **given), [1]),
+    ]:
         with pytest.warns(UserWarning, match="far outside the prior"):
             belief.update(0, 80, context)
 
@@ -107,7 +117,9 @@ def late_share_right(belief, round_of, rounds=700):
 def test_tastes_carry_over_to_actions_never_seen():
     def round_of(rng, turn):
         query, wanted = [("cheap red shoes", "shoes"), ("a warm hat", "hats")][rng.integers(2)]
-        offer = {f"{turn}{kind}": {"kind": kind, "price": rng.random()} for kind in ("shoes", "hats")}
+        offer = {
+            f"{turn}{kind}": {"kind": kind, "price": rng.random()} for kind in ("shoes", "hats")
+        }
         return {"query": query, "tags": ["x", "y"], "age": None}, offer, f"{turn}{wanted}"
 
     assert late_share_right(explore.Contextual(), round_of) > 0.9

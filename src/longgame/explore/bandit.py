@@ -74,7 +74,8 @@ class Bandit(Learner, ABC):
         self._rng = checks.generator(seed)
         # Whether probabilities are shares of wins. They must be for a belief of the user's own.
         self._counts_wins = not (
-            isinstance(belief, ListedBelief) and type(belief).sample.__module__.startswith("longgame.")
+            isinstance(belief, ListedBelief)
+            and type(belief).sample.__module__.startswith("longgame.")
         )
 
     def choose(self, context: Any = None, candidates: Candidates = None) -> Any:
@@ -184,7 +185,9 @@ class Bandit(Learner, ABC):
             features: For `Contextual`, the action's features if they have changed since.
         """
         if weight != 1 or features is not None:
-            given = {"weight": weight} if features is None else {"weight": weight, "features": features}
+            given = (
+                {"weight": weight} if features is None else {"weight": weight, "features": features}
+            )
             self._update_with(action, outcome, context, given)
         elif context is None:
             self.belief.update(action, outcome)
@@ -221,7 +224,9 @@ class Bandit(Learner, ABC):
         for position, row in enumerate(zip(*columns.values(), strict=True)):
             try:
                 cells = dict(zip(columns, row, strict=True))
-                plain = [cells.pop(name) for name in ("action", "outcome", "context") if name in cells]
+                plain = [
+                    cells.pop(name) for name in ("action", "outcome", "context") if name in cells
+                ]
                 self.update(*plain, **cells)
             except Exception as error:
                 self.belief.__dict__, self.__dict__ = before

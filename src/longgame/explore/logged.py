@@ -162,7 +162,9 @@ def _decisions(
     reward_column: str | None,
 ) -> Decisions:
     if not isinstance(bandit, Bandit) or bandit.optimiser is not None:
-        raise InputError("A log needs a bandit over listed actions, such as Thompson(Contextual()).")
+        raise InputError(
+            "A log needs a bandit over listed actions, such as Thompson(Contextual())."
+        )
     belief = bandit._listed_belief()
     if table.is_empty():
         raise InputError("The log has no rows. Check that the export finished.")

@@ -16,7 +16,7 @@ from longgame.explore.beliefs.laws import Law, shares_of_wins
 MOST_REDRAWS = 10_000
 # The reward model's draws are narrow. Centring them this many of their sds above the mean keeps a
 # neglected action from being starved, at less cost than wide draws.
-OPTIMISM = 2.5
+OPTIMISM = 4.0
 
 
 class Thompson(Bandit):

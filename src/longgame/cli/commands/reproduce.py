@@ -29,7 +29,8 @@ def command(
     ray: RayAddress = None,
     as_json: AsJson = False,
     stages: Annotated[
-        int | None, typer.Option(min=2, max=200, help="The bridge's length, such as 6.  [default: 20]")
+        int | None,
+        typer.Option(min=2, max=200, help="The bridge's length, such as 6.  [default: 20]"),
     ] = None,
 ) -> None:
     """Rerun a paper's experiment, and set the results beside the reference figures."""

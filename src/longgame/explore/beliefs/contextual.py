@@ -258,7 +258,9 @@ class Linear(ContextualBelief):
     ) -> None:
         if self._checks_left:
             mean, sd = self._posteriors()[arm].predict(x)
-            far = checks.warn_if_far("The outcome", value, mean, math.hypot(sd, self._noise_sd or 0))
+            far = checks.warn_if_far(
+                "The outcome", value, mean, math.hypot(sd, self._noise_sd or 0)
+            )
             self._checks_left = 0 if far else self._checks_left - 1
         if self._learnt is not None:
             self._learnt.update(arm, x, value, weight, weight)

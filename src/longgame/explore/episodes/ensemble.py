@@ -4,9 +4,8 @@ Member k's values are Q_k = f_k + prior_sd · p_k, where f_k is trained and p_k 
 Each member sees the data with its own noise or bootstrap weights. One is drawn for each episode,
 and followed greedily.
 
-Three departures make it cheap. A member is trained only when drawn, and if it has missed much, it
-starts from the weights of the member drawn last. Its targets are those of `backup`, which look many
-steps ahead. And batches favour large errors.
+Three departures make it cheap. A member is trained only when drawn, catching up on what it missed.
+Its targets are those of `backup`, which look many steps ahead. And batches favour large errors.
 
 A fourth makes it exact where it can be. In a state that it has seen before, to the last digit, the
 agent acts on `memory`'s solution of the transitions seen, and asks the network only about the rest.
@@ -22,7 +21,7 @@ from gymnasium import Env, Space
 from longgame.core.errors import DivergenceError, InputError
 from longgame.explore import checks
 from longgame.explore.episodes.agent import Agent, Mask
-from longgame.explore.episodes.backup import graph_of, tree_backup
+from longgame.explore.episodes.backup import graph_of, lambda_return, tree_backup
 from longgame.explore.episodes.buffer import Buffer, fingerprint
 from longgame.explore.episodes.memory import States, solve, states_of
 from longgame.explore.episodes.perceptron import Layers, new_layers, outputs
@@ -118,7 +117,7 @@ class EnsembleRLSVI(Agent):
         return {"observation_size": vector_size(env.observation_space)}
 
     def _plan(self) -> None:
-        everyone, latest = list(range(len(self._members))), self._members[self._acting[-1]]
+        everyone = list(range(len(self._members)))
         self._acting = [int(self._rng.integers(len(everyone)))] if self._exploring else everyone
         self._key = new_key(self._rng) if self._exploring and self._corrects else None
         self._memory = None
@@ -129,8 +128,6 @@ class EnsembleRLSVI(Agent):
             rounds = math.ceil(self._transitions_missed[member] / TRANSITIONS_A_ROUND)
             if recurring:  # the network then matters little, so it is trained seldom
                 rounds = min(4 * self._transitions_missed[member] // len(self._buffer), 2)
-            elif rounds >= MOST_ROUNDS // 2 and self._corrects:
-                self._members[member] = latest
             if rounds:
                 self._catch_up(member, states, min(rounds, MOST_ROUNDS))
         if recurring:
@@ -191,7 +188,9 @@ class EnsembleRLSVI(Agent):
         if self._memory is not None:
             (keys, table), key = self._memory, fingerprint(places, values)
             row = min(keys.searchsorted(key), len(keys) - 1)
-            if keys[row] == key and -np.inf not in (table[row] if mask is None else table[row, mask]):
+            if keys[row] == key and -np.inf not in (
+                table[row] if mask is None else table[row, mask]
+            ):
                 return table[row].copy()
         if self._inputs is not None:
             if not self._inputs.factor.any():
@@ -263,11 +262,13 @@ class EnsembleRLSVI(Agent):
             tried = estimates.ravel()[graph.pairs]
             if states.blocked is not None:
                 estimates[states.blocked] = estimates.min()
-            targets = tree_backup(estimates, graph)
+            targets = (lambda_return if self._corrects else tree_backup)(estimates, graph)
             rows, weights = self._draw_batches(targets - tried, graph.mass)
             seen, actions = np.divmod(graph.pairs[rows], self.n_actions)
             packed: tuple[Any, Any] = (
-                (states.places[seen], states.values[seen]) if states.sparse else (None, inputs[seen])
+                (states.places[seen], states.values[seen])
+                if states.sparse
+                else (None, inputs[seen])
             )
             batches = training.Batches(
                 *packed, actions, targets[rows] - prior[seen, actions], weights
@@ -296,7 +297,9 @@ class EnsembleRLSVI(Agent):
     def _nonzeros(self, observation: Any) -> tuple[np.ndarray, np.ndarray]:
         """The places and values of an observation's non-zero numbers."""
         is_numeric = isinstance(observation, np.ndarray) and observation.dtype.kind in "biuf"
-        vector = (observation if is_numeric else checks.array("The observation", observation)).ravel()
+        vector = (
+            observation if is_numeric else checks.array("The observation", observation)
+        ).ravel()
         if len(vector) != self.observation_size:
             raise InputError(
                 f"The observation has {len(vector)} numbers, not {self.observation_size}."

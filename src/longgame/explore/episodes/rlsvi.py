@@ -25,7 +25,12 @@ EPISODES_BETWEEN_ESTIMATES = 10
 
 
 class RLSVI(LeastSquaresAgent):
-    _format_1: ClassVar = {"_row_draws": np.empty(0), "_estimates": np.empty(0), "_unit": 0.0, "_boldness": 1.0}
+    _format_1: ClassVar = {
+        "_row_draws": np.empty(0),
+        "_estimates": np.empty(0),
+        "_unit": 0.0,
+        "_boldness": 1.0,
+    }
     # Features blur states together, which adds noise that no repeated transition shows.
     _blurs_states = False
 

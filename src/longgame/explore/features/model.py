@@ -132,9 +132,12 @@ class RewardModel(Part):
         count, _, width = self._blocks.shape
         slots = max(self._sizes[CONTEXT, 0], self._sizes[ACTION, 0])
         if number >= len(self._counts) or slots > width:
-            self._counts = np.pad(self._counts, (0, (2 * number + 1) * (number >= len(self._counts))))
+            self._counts = np.pad(
+                self._counts, (0, (2 * number + 1) * (number >= len(self._counts)))
+            )
             grown = _new_blocks(
-                1 + min(len(self._counts), self._most_blocks), min(-(-int(slots) // 8) * 8, MOST_SLOTS)
+                1 + min(len(self._counts), self._most_blocks),
+                min(-(-int(slots) // 8) * 8, MOST_SLOTS),
             )
             grown[:count, :width, :width] = self._blocks[:, :-2]
             grown[:count, -2:, :width] = self._blocks[:, -2:]
@@ -201,7 +204,9 @@ def _random_partitions() -> tuple[np.ndarray, np.ndarray]:
     planes[-1] *= 0.7
     orders = _normals(1, PARTITIONS, PLANES).argsort(axis=1).tolist()
     depths = np.linspace(2, 9, PARTITIONS).round().astype(int)
-    masks = [sum(1 << plane for plane in order[:d]) for order, d in zip(orders, depths, strict=True)]
+    masks = [
+        sum(1 << plane for plane in order[:d]) for order, d in zip(orders, depths, strict=True)
+    ]
     return planes, np.array(masks, np.int64)
 
 
