@@ -27,6 +27,9 @@ nav:
       - own-states.md
       - offline-rl.md
       - exploration.md
+      - bandits.md
+      - routes.md
+      - episodes.md
       - simulators.md
   - How it works:
       - methods.md

@@ -127,7 +127,7 @@ def test_a_new_arm_is_explored_and_a_retired_one_is_not(belief, context, prior):
     bandit = explore.Thompson(belief, seed=0)
     bandit.update_batch([0] * 40, [0, 1] * 20, [context] * 40)
     bandit.add_arm("new", **prior)
-    assert 0.25 < bandit.probabilities(context)["new"] < 0.99
+    assert 0.25 < bandit.probabilities(context)["new"] < 0.6
     assert {bandit.choose(context, candidates=["new"]) for _ in range(20)} == {"new"}
     bandit.retire_arm("new")
     assert {bandit.choose(context) for _ in range(20)} == {0}

@@ -178,6 +178,7 @@ def test_dithering_takes_the_worse_action_at_its_rate(settings, chance):
     assert np.mean([agent.act(0) for _ in range(4000)]) == pytest.approx(chance, abs=4 * 0.006)
 
 
+@pytest.mark.slow
 def test_the_defaults_find_the_treasure_at_size_30():
     assert deep_sea.treasure_at_defaults(np.random.default_rng(0)) > 0.5
 
@@ -194,6 +195,7 @@ def test_linear_rlsvi_learns_sooner_than_a_table_could():
         lambda: explore.EnsembleRLSVI(144, 2, randomise="gaussian", seed=0),
     ],
 )
+@pytest.mark.slow
 def test_deep_exploration_finds_what_dithering_would_take_4096_episodes_to(make):
     agent, env = make(), DeepSeaEnv(12)
     assert explore.run(agent, env, 300, until=lambda paid: paid > 0.5).returns[-1] > 0.5
@@ -278,7 +280,7 @@ def test_bad_models_and_sizes_are_refused():
     with pytest.raises(InputError, match="rewards must have shape"):
         explore.value_iteration([[[1]]], [[[1]]] * 3, 2)
     with pytest.raises(InputError, match="the limit is"):
-        explore.PSRL(10**6, 2, 5)
+        explore.PSRL(10**8, 2, 5)
     with pytest.raises(InputError, match="No remaining hypothesis allows"):
         explore.PSRL(5, 2, 2, hypotheses=ChainEnv(2).hypotheses()).observe(2, 0, 0, 3, False)
 

@@ -94,8 +94,8 @@ def evaluate_log(
 
     Returns:
         A row for each `estimator`, with its `estimate`, a 95% interval from `low` to `high`, and
-        the number of equally weighted `rows` that it rests on. "logged" is the log's own mean. "ips"
-        and "doubly robust" judge the bandit as it is, and "replay" as it goes on learning.
+        the number of equally weighted `rows` that it rests on. "logged" is the log's own mean.
+        "ips" and "doubly robust" judge the bandit as it is, and "replay" as it goes on learning.
     """
     table, rng = read_table(source), checks.generator(seed)
     log = _decisions(bandit, table, context_columns, action_column, reward_column)

@@ -12,11 +12,12 @@ from longgame.explore.bandit import Bandit, Chances, Choice
 from longgame.explore.beliefs.base import Belief, Candidates, ListedBelief
 from longgame.explore.beliefs.beta_bernoulli import BetaBernoulli
 from longgame.explore.beliefs.laws import Law, shares_of_wins
+from longgame.explore.features.kalman import LEAST_SHARE
 
 MOST_REDRAWS = 10_000
-# The reward model's draws are narrow. Centring them this many of their sds above the mean keeps a
-# neglected action from being starved, at less cost than wide draws.
-OPTIMISM = 4.0
+# The reward model's draws are narrow. Centring them up to this many of their sds above the mean
+# keeps a neglected action from being starved, at less cost than wide draws.
+OPTIMISM = 5.0
 
 
 class Thompson(Bandit):
@@ -56,7 +57,10 @@ class Thompson(Bandit):
     def _law(self, context: Any, candidates: Candidates) -> Law:
         law = self.belief._law(context, candidates)
         if self.belief._chooses_by_law:
-            law.mean += OPTIMISM * law.sd
+            # With one feature or none, this undoes the narrowing and is plain Thompson sampling.
+            few = max(self.belief._model._sizes[:, 3].sum(), 1) ** -0.5
+            law.mean += OPTIMISM * (1 - few) * law.sd
+            law.sd *= 1 + few**2 * (LEAST_SHARE**-0.5 - 1)
         return law
 
     def _wins(self, context: Any, candidates: Candidates, draws: int) -> Chances:

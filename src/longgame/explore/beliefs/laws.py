@@ -28,7 +28,7 @@ class Law:
             return shares_of_wins(self.mean[None])
         mean = ((self.mean - self.mean.max()) / self.sd.max())[:, None]
         sd = np.maximum(self.sd / self.sd.max(), 1e-9)[:, None]
-        x, widths, near = _grid(mean - 12 * sd, mean + 12 * sd)
+        x, widths, near = _grid(mean - 12 * sd, mean + 12 * sd, GRID_STEP)
         z = (x - mean[near]) / sd[near]
         return _integrate(-(z**2) / 2 - np.log(sd[near]), special.log_ndtr(z), widths, near)
 
@@ -53,7 +53,7 @@ class Betas(Law):
         centre = special.digamma(shapes[0]) - special.digamma(shapes[1])
         sd = np.sqrt(special.zeta(2, shapes).sum(axis=0))
         reach = sd * (11 + 14 / np.sqrt(shapes.clip(1)))  # a small shape has an exponential tail
-        x, widths, near = _grid(centre - reach[0], centre + reach[1])
+        x, widths, near = _grid(centre - reach[0], centre + reach[1], GRID_STEP / 2)
         alpha, beta = shapes[:, near]
         log_density = alpha * special.log_expit(x) + beta * special.log_expit(-x)
         log_density -= special.betaln(alpha, beta)
@@ -141,7 +141,9 @@ def pick(chances: np.ndarray, rng: np.random.Generator) -> tuple[int, float]:
     return place, float(chances[place])
 
 
-def _grid(lows: np.ndarray, highs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _grid(
+    lows: np.ndarray, highs: np.ndarray, step: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Points and their widths, and which actions reach them, given the range of each action.
 
     The best value lies above the highest low. An action that matters is therefore no further from
@@ -150,7 +152,7 @@ def _grid(lows: np.ndarray, highs: np.ndarray) -> tuple[np.ndarray, np.ndarray, 
     top = lows.argmax()
     start = lows[top, 0]
     first = (highs[top, 0] - start) / 16
-    offsets = np.exp(np.arange(np.log(first), np.log(highs.max() - start), GRID_STEP))
+    offsets = np.exp(np.arange(np.log(first), np.log(highs.max() - start), step))
     return start + offsets, offsets, highs[:, 0] > start
 
 

@@ -1,10 +1,8 @@
-"""Targets that look many steps ahead, over the graph of distinct transitions.
+"""Tree-backup targets (Precup, Sutton and Singh 2000) over the graph of distinct transitions.
 
-    G(s,a) = E[r + γ (λ max_tried G(s′,a′) + (1 − λ) max_a′ Q(s′,a′))]
+    G(s,a) = E[r + γ max_a′ B(s′,a′)],   B = λ G + (1 − λ) Q if (s′,a′) has been tried, else Q.
 
-This is the λ-return of Peng and Williams (1996). News crosses a whole episode at once, where
-one-step targets move it one step a fit. And only a small share of each step rests on the maximum
-of noisy estimates, so their upward bias does not build up.
+So news crosses a whole episode at once, where one-step targets move it one step a fit.
 """
 
 from typing import NamedTuple
@@ -55,25 +53,8 @@ def graph_of(
 
 
 @njit(cache=True)
-def lambda_return(estimates: np.ndarray, graph: Graph) -> np.ndarray:
-    """G for each pair, given Q as `estimates[state, action]`."""
-    best = np.array([row.max() for row in estimates])
-    values, targets = best.copy(), np.empty(len(graph.pairs))
-    for _ in range(SWEEPS):
-        followed = np.full(len(best), -np.inf)
-        for i in graph.newest_first:
-            targets[i] = graph.rewards[i]
-            for row in range(graph.starts[i], graph.starts[i + 1]):
-                targets[i] += graph.reach[row] * values[graph.next_states[row]]
-            state = graph.pairs[i] // estimates.shape[1]
-            followed[state] = max(followed[state], targets[i])
-            values[state] = TRACE_DECAY * followed[state] + (1 - TRACE_DECAY) * best[state]
-    return targets
-
-
-@njit(cache=True)
 def tree_backup(estimates: np.ndarray, graph: Graph) -> np.ndarray:
-    """The targets of learners saved in format 1, in which an untried action's Q competes with G."""
+    """G for each pair, given Q as `estimates[state, action]`."""
     blended, targets = estimates.copy(), np.empty(len(graph.pairs))
     for _ in range(SWEEPS):
         for i in graph.newest_first:

@@ -21,7 +21,7 @@ from gymnasium import Env, Space
 from longgame.core.errors import DivergenceError, InputError
 from longgame.explore import checks
 from longgame.explore.episodes.agent import Agent, Mask
-from longgame.explore.episodes.backup import graph_of, lambda_return, tree_backup
+from longgame.explore.episodes.backup import graph_of, tree_backup
 from longgame.explore.episodes.buffer import Buffer, fingerprint
 from longgame.explore.episodes.memory import States, solve, states_of
 from longgame.explore.episodes.perceptron import Layers, new_layers, outputs
@@ -37,7 +37,7 @@ MOST_ROUNDS = 16
 MOST_WEIGHT_OF_A_PAIR = 3
 MOST_PARAMETERS = 100_000_000
 LARGEST_INPUT = 1e12  # its square must fit in single precision
-PRIOR_SD = 0.05  # as a share of the size of a return
+PRIOR_SD = 0.1  # as a share of the size of a return
 # Memory takes over once this share of the steps have repeated an earlier one.
 SHARE_OF_REPEATS = 0.5
 
@@ -262,7 +262,7 @@ class EnsembleRLSVI(Agent):
             tried = estimates.ravel()[graph.pairs]
             if states.blocked is not None:
                 estimates[states.blocked] = estimates.min()
-            targets = (lambda_return if self._corrects else tree_backup)(estimates, graph)
+            targets = tree_backup(estimates, graph)
             rows, weights = self._draw_batches(targets - tried, graph.mass)
             seen, actions = np.divmod(graph.pairs[rows], self.n_actions)
             packed: tuple[Any, Any] = (
