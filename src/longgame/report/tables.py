@@ -153,7 +153,8 @@ def estimate_rows(report: Report) -> Iterator[tuple[str, str, str, str, str]]:
     for name, estimate in report["estimates"].items():
         label = "The step" if name == "combined" and is_on_step(report) else _ESTIMATORS[name]
         change = _change(label, estimate)
-        yield label, *(number(estimate[k]) for k in ("logged", "policy")), change.text, change.span
+        logged, policy = number(estimate["logged"]), number(estimate["policy"])
+        yield label, logged, policy, change.text, change.span
 
 
 def guardrail_rows(report: Report) -> Iterator[tuple[str, str, str, str]]:
