@@ -59,7 +59,7 @@ def readers_folder(empty_folder, small_log, small_items, small_run):
     small_log.head(6000).with_columns(
         request=pl.format("{}-{}", "user", row // 2),
         position=row % 2 + 1,
-        score=pl.col("propensity").log(),
+        score=1 / (row % 7 + 1),
         revenue=5.0 * pl.col("click"),
     ).write_parquet("shown.parquet")
     Path("roads.csv").write_text("from,to,time\nA,B,5\nA,C,2\nC,B,2\n")
