@@ -13,6 +13,8 @@ GRID = np.array([(play, side) for play in np.linspace(-2, 2, 21) for side in (-1
 ITEMS = 500 + 40 * GRID  # far from −1…1
 SETTINGS = {"steps": 4000, "hidden": (32, 32), "batch_size": 64, "gamma": 0.5}
 IMITATORS = {"imitation", "cvae"}
+# Some baselines leave the log, as they are known to. test_check.py tests the warning.
+pytestmark = pytest.mark.filterwarnings("ignore:The policy:UserWarning")
 
 
 def scaled(actions):
@@ -43,7 +45,15 @@ def trained(name, kind):
     return lg.train(problem(kind), algorithm=name, **SETTINGS)
 
 
-@pytest.fixture(params=[(name, kind) for name in METHODS for kind in ("vectors", "items")], ids=str)
+# Each case costs a compilation, so only ResAct's are in the default suite.
+CASES = [
+    pytest.param((name, kind), marks=[pytest.mark.slow] * (name != "resact"))
+    for name in METHODS
+    for kind in ("vectors", "items")
+]
+
+
+@pytest.fixture(params=CASES, ids=str)
 def case(request):
     return *request.param, trained(*request.param)
 
@@ -68,13 +78,14 @@ def test_acting_is_a_function_of_the_state_and_survives_saving(case, tmp_path):
     np.testing.assert_array_equal(policy.act(states[::-1])[::-1], policy.act(states))
 
 
+@pytest.mark.slow
 def test_onnx_runtime_gives_the_same_actions(case, tmp_path):
     _, kind, policy = case
     policy.to_onnx(tmp_path / "policy.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "policy.onnx")
     for states in np.split(problem(kind).state[:201], [1]):
         (actions,), expected = session.run(["actions"], {"states": states}), policy.act(states)
-        assert actions.shape == expected.shape
+        assert (actions.shape, actions.dtype) == (expected.shape, expected.dtype)
         # Two candidates of all but equal value may swap places.
         assert np.isclose(actions, expected, rtol=1e-5).mean() >= 0.99
 
@@ -101,6 +112,7 @@ def test_the_vae_does_not_collapse():
     assert trained("resact", "vectors").training_curve[-1]["sample_spread"] > 0.3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "switches", "improves"),
     [
@@ -117,6 +129,7 @@ def test_each_part_of_resact_improves_on_the_log_by_itself(kind, switches, impro
     assert ((scaled(actions) - data.state[:200, 0] / 2000).mean() > 0.15) == improves
 
 
+@pytest.mark.slow
 def test_the_paper_preset_has_no_repairs_and_still_gives_items():
     data = problem("items")
     policy = lg.train(data, preset="paper", **SETTINGS | {"steps": 10})

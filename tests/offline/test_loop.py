@@ -14,6 +14,7 @@ SETTINGS = {
     "hidden": (32, 32),
     "batch_size": 64,
     "gamma": 0.5,
+    "held_out": 0,
 }
 
 
@@ -74,6 +75,7 @@ def test_another_runs_checkpoint_is_not_continued(tmp_path):
     assert steps[0] == 250
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rate", "cause"), [(1e12, "NaN or infinite"), (30.0, "rewards only allow")]
 )

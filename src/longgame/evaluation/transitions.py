@@ -13,6 +13,7 @@ from longgame.core.transitions import Transitions, finite_array, step_discounts
 from longgame.evaluation.steps import Steps
 from longgame.evaluation.verdict import Evaluation, judge
 from longgame.offline.arrays import Scaler
+from longgame.offline.held_out import Episodes
 from longgame.offline.policy import Policy, train
 
 _RANDOM_FEATURES = 192
@@ -46,16 +47,9 @@ def evaluate_transitions(policy: Any, data: Transitions, gamma: float | None = N
 
 
 def steps_of(act: Callable, data: Transitions, gamma: float) -> Steps:
-    """An episode is a run of one user's rows, each starting from the state that the last led to."""
-    user = None if data.user is None else np.unique(data.user, return_inverse=True)[1]
-    order = np.arange(len(data)) if user is None else np.argsort(user, kind="stable")
+    order, user, start, continues = Episodes.of(data)
     state, next_state, action = data.state[order], data.next_state[order], data.action[order]
     discount = step_discounts(data, gamma)[order].astype(np.float64)
-    continues = ~(data.terminated | data.truncated)[order]
-    continues &= np.append(np.isclose(next_state[:-1], state[1:]).all(axis=1), False)
-    if user is not None:
-        continues &= np.diff(user[order], append=-1) == 0
-    start = np.append(True, ~continues[:-1])
     loose = np.flatnonzero(~continues & (discount > 0))  # their next action is not in the log
 
     actions = (_Vectors if data.item_vectors is None else _Items)(data, len(loose) > 0)
@@ -70,7 +64,7 @@ def steps_of(act: Callable, data: Transitions, gamma: float) -> Steps:
     else:
         propensity = data.propensity[order]
     return Steps(
-        user=start.cumsum() - 1 if user is None else user[order],
+        user=user,
         outcomes=data.reward[order, None].astype(np.float64),
         discount=discount,
         start=start,

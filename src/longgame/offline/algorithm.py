@@ -89,6 +89,15 @@ class Algorithm(ABC, Generic[OwnSettings]):
         """What orders the best `candidates` items, less the items' known effects."""
         raise NotImplementedError
 
+    def shorter_steps(self, nets: Nets) -> dict[float, Nets]:
+        """Policies between this one and the log, by their share of the way, for `train` to try."""
+        return {}
+
+    @property
+    def splits_data(self) -> bool:
+        """Whether a batch's first half must come from even rows, and its second from odd ones."""
+        return False
+
     @property
     def candidates(self) -> int:
         return 1

@@ -66,5 +66,13 @@ class ArrayData:
         )
         self.fingerprint = checksum("", {**self._steps._asdict(), "actions": raw})
 
+    def keep_back(self, rows: np.ndarray, random: np.random.Generator) -> Batch:
+        """Take those rows out of training, and shuffle the rest, so that its halves are alike."""
+        kept = Batch(*(column[rows] for column in self._steps))
+        rest = random.permutation(np.delete(np.arange(len(self._steps.state)), rows))
+        self._steps = Batch(*(column[rest] for column in self._steps))
+        self.fingerprint = checksum(self.fingerprint, {"rows": rest})
+        return kept
+
     def pool(self, chunk: int) -> Batch:
         return self._steps

@@ -14,6 +14,7 @@ from longgame.offline.data import Batch, Shape, Space, States
 from longgame.offline.networks import MLP, gaussian_sample, memories
 
 _LARGEST_LATENT = 16
+_DRAWS = 4093  # a prime
 _MEMORY_GAIN = 4.0  # memories have length under 1, and logits need a range of several units
 
 
@@ -62,6 +63,18 @@ class CVAE(eqx.Module):
         strata = np.tile(np.arange(count)[:, None], self.latent)
         shuffled = np.random.default_rng(0).permuted(strata, axis=0)
         return ndtri((shuffled + 0.5) / count).astype(np.float32)
+
+    def random_latents(self, state: States, count: int) -> jax.Array:
+        """`count` draws from N(0, I) for each state, which seeds them, so that acting repeats.
+
+        The draws come from a table, so that ONNX gives the same ones. The state is rounded, so
+        that its last bits, which differ between machines, do not change them.
+        """
+        random = np.random.default_rng(0)
+        table = random.standard_normal((_DRAWS + count, self.latent), np.float32)
+        mixer = random.integers(1, _DRAWS, state.shape[-1], np.int32)
+        seed = (jnp.round(16 * state).astype(jnp.int32) * mixer).sum(-1)
+        return jnp.take(table, (jnp.abs(seed) % _DRAWS)[:, None] + np.arange(count), axis=0)
 
     def loss(
         self, batch: Batch, space: Space, kl_weight: float, sample: Sample | None, key: jax.Array

@@ -11,6 +11,7 @@ import numpy as np
 from longgame.offline import compile_cache
 from longgame.offline.algorithm import Algorithm, Nets, Proposal
 from longgame.offline.algorithms import METHODS, build
+from longgame.offline.algorithms.resact import FORMAT_1, ResAct
 from longgame.offline.data import Shape, Space, ValueScale
 from longgame.offline.loop import Curve
 from longgame.offline.trees import from_arrays, to_arrays
@@ -28,21 +29,21 @@ class Trained:
     curve: Curve
 
     def act(self, states: np.ndarray) -> np.ndarray:
-        return self._run(_act, states)
+        return self.apply(_act, states)
 
     def propose(self, states: np.ndarray) -> Proposal:
-        return self._run(_propose, states)
+        return self.apply(_propose, states)
 
     def value(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """Scaled values of n actions for each state: (rows, state) and (rows, n, action) in."""
-        return self._run(_value, states, actions)
+        return self.apply(_value, states, actions)
 
     def features(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """ResAct's first critic's last hidden layer, for the same inputs as `value`."""
-        return self._run(_features, states, actions)
+        return self.apply(_features, states, actions)
 
-    def _run(self, function: Callable, *inputs: np.ndarray) -> Any:
-        """Apply in batches of a few fixed sizes, since each new size is compiled."""
+    def apply(self, function: Callable, *inputs: np.ndarray) -> Any:
+        """`function(algorithm, nets, space, *inputs)`, in a few batch sizes: each is compiled."""
         rows, results = len(inputs[0]), []
         for start in range(0, max(rows, 1), _LARGEST_BATCH):
             count = min(rows - start, _LARGEST_BATCH)
@@ -88,12 +89,16 @@ class Trained:
     def from_saved(
         cls, meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray], prefix: str
     ) -> "Trained":
-        settings = METHODS[meta["name"]][0].Settings.checked(meta["settings"])
+        method = METHODS[meta["name"]][0]
+        settings = method.Settings.checked(
+            (FORMAT_1 if method is ResAct else {}) | meta["settings"]
+        )
         sizes: dict[str, Any] = {
             name: tuple(size) if isinstance(size, list) else size
             for name, size in meta["shape"].items()
         }
         algorithm = build(meta["name"], settings, Shape(**sizes))
+        arrays = {f"{prefix}.actor.step": np.ones((), "f4"), **arrays}  # format 1 has none
         nets = from_arrays(algorithm.init(np.random.default_rng(0)), arrays, prefix)
         space = Space(*(jax.device_put(arrays[f"{prefix}.space.{f.name}"]) for f in fields(Space)))
         scale = ValueScale(*meta["value_scale"])

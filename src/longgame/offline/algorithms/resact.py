@@ -2,19 +2,21 @@
 
     reconstruct   ã = D(s, c), trained by ‖ã − a‖² + KL(C(s, a) ‖ N(0, I))
     correct       π(s, c) = ã + Δ(s, ã), trained by the deterministic policy gradient
-    select        the π(s, c) with the highest Q, among n latents
+    select        the π(s, c) with the highest Q₁, among n latents c ~ N(0, I)
     critics       y = r + γ min(Q₁′, Q₂′)(s′, π′(s′))
 
 Departures, each of which `PAPER` undoes:
 - Actions are standardised and the KL term is weighed down, or the n samples come out the same.
-- Δ is bounded and penalised, and the critics have LayerNorm, or Δ runs to where they are wrong.
+- Δ follows the critics' certainty (`certainty.py`), or it runs to where they are wrong. It is also
+  bounded, and the critics have LayerNorm.
 - Q is divided by its spread between actions, so that the weights suit any reward.
 - The policy gradient reaches the decoder with a weight.
-- The target also selects, so that the critics value the policy that is used.
+- Selection is by the critics' mean, among fixed latents near the centre. Far ones bring the log's
+  own noise back into the action.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +24,7 @@ import numpy as np
 from jax.lax import stop_gradient
 from pydantic import Field
 
+from longgame.offline import certainty
 from longgame.offline.algorithm import Algorithm, Loss, Metrics, Nets, TrainSettings, td_loss
 from longgame.offline.cvae import CVAE
 from longgame.offline.data import Actions, Batch, Space, States, Values
@@ -38,7 +41,10 @@ class ResActSettings(TrainSettings):
     residual: bool = True
     candidates: int = Field(20, ge=1, le=1000)
     target_candidates: int = Field(4, ge=1, le=100)
+    selection: Literal["mean", "paper"] = "mean"
+    latent_spread: float = Field(0.5, ge=0)
     twin_critics: bool = True
+    certainty: bool = True
     catalogue_likelihood: bool = True
     response_model: bool = True
     kl_weight: float | None = Field(None, ge=0)  # by default, what suits the kind of action
@@ -62,6 +68,9 @@ PAPER = {
     "standardise_actions": False,
     "candidates": 20,
     "target_candidates": 1,
+    "selection": "paper",
+    "latent_spread": 1.0,
+    "certainty": False,
     "catalogue_likelihood": False,
     "kl_weight": 1.0,
     "residual_bound": None,
@@ -70,6 +79,10 @@ PAPER = {
     "decoder_gradient": 1.0,
     "conciseness": 0.5,
 }
+# The residual has to keep up with the critics, and it makes selection in their target needless.
+FOR_VECTORS = {"actor_learning_rate": 3e-3, "target_candidates": 1}
+# How ResAct behaved in files that were saved before these settings existed.
+FORMAT_1 = {"selection": "mean", "latent_spread": 1.0, "certainty": False}
 _KL_WEIGHT = 0.5
 
 
@@ -77,6 +90,7 @@ class Actor(NamedTuple):
     cvae: CVAE
     residual: Residual | None
     response: Critic | None = None  # predicts immediate feedback; see `resact_items.py`
+    step: Any = None  # for vectors, the share of the learnt change to use; 1 while training
 
 
 @dataclass(frozen=True)
@@ -88,7 +102,12 @@ class ResAct(Algorithm[ResActSettings]):
         cvae = CVAE(shape, settings.hidden, random, stochastic=settings.vae)
         residual = Residual(shape, settings.hidden, shape.action, shape.action, random)
         critic = Twins.new(shape, settings.hidden, settings.layer_norm, random)
-        return Nets(Actor(cvae, residual if settings.residual else None), critic)
+        step = jax.device_put(np.float32(1))
+        return Nets(Actor(cvae, residual if settings.residual else None, None, step), critic)
+
+    @property
+    def splits_data(self) -> bool:
+        return self.settings.certainty and self.settings.twin_critics
 
     def critic_loss(
         self, nets: Nets, targets: Nets, batch: Batch, space: Space, key: jax.Array
@@ -97,45 +116,69 @@ class ResAct(Algorithm[ResActSettings]):
         latents = jax.random.normal(key, (len(batch.state), count, actor.cvae.latent))
         next_state = batch.next_state[:, None]
         next_values = targets.critic(next_state, self._policy(actor, next_state, latents, space))
-        values = nets.critic(batch.state, space.vector(batch.action))
+        critics = nets.critic.each_on_its_half if self.splits_data else nets.critic
+        values = critics(batch.state, space.vector(batch.action))
         return td_loss(values, cautious(self.settings, next_values).max(-1), batch)
 
     def actor_loss(self, nets: Nets, batch: Batch, space: Space, key: jax.Array) -> Loss:
-        settings, (cvae, residual, _) = self.settings, nets.actor
+        settings, cvae, residual = self.settings, nets.actor.cvae, nets.actor.residual
         vae_key, latent_key, code_key = jax.random.split(key, 3)
         kl_weight = _KL_WEIGHT if settings.kl_weight is None else settings.kl_weight
         loss, metrics = cvae.loss(batch, space, kl_weight, None, vae_key)
+        few = cvae.decode(batch.state[:8, None], cvae.fixed_latents(8))
+        metrics["sample_spread"] = few.std(axis=1).mean()
 
+        if self.splits_data:  # measuring certainty takes six critic passes, so use fewer steps
+            batch = jax.tree.map(lambda column: column[::2], batch)
         decoded = cvae.decode(batch.state, cvae.prior(len(batch.state), latent_key))
-        action = scale_gradient(decoded, settings.decoder_gradient)
+        change = jnp.zeros_like(decoded)
         if residual is not None:
             raw, surprise, kl = residual.sampled(batch, decoded, space, code_key)
             change = self._bounded(raw)
-            action, size = action + change, (change**2).mean()
-            loss += settings.residual_penalty * size
             loss += regularisers(settings, surprise, kl, metrics)
-            metrics["residual_size"] = jnp.sqrt(size)
+            metrics["residual_size"] = jnp.sqrt((change**2).mean())
+        action = self._allowed(scale_gradient(decoded, settings.decoder_gradient) + change, space)
+        logged = space.vector(batch.action)
 
-        value = nets.critic.first(batch.state, self._allowed(action, space))
+        if self.splits_data:
+            start = self._allowed(stop_gradient(decoded), space)
+            at_start = nets.critic(batch.state, start)
+            known = certainty.measure(nets.critic(batch.state, logged) - at_start)
+            gain = certainty.agreed_gain(nets.critic(batch.state, action) - at_start)
+            unit, size = known.spread, known.price * certainty.size(change, logged - start, space)
+            metrics["critic_agreement"] = known.agreement
+        else:
+            gain = nets.critic.first(batch.state, action)
+            unit = stop_gradient(gain - nets.critic.first(batch.state, logged)).std()
+            size = (change**2).mean()
         if settings.normalise_values:
-            logged = nets.critic.first(batch.state, space.vector(batch.action))
-            value /= stop_gradient((value - logged).std()) + 1e-6
-        few = cvae.decode(batch.state[:8, None], cvae.fixed_latents(8))
-        return loss - value.mean(), metrics | {"sample_spread": few.std(axis=1).mean()}
+            gain /= unit + 1e-6
+        return loss + settings.residual_penalty * size - gain.mean(), metrics
 
     def act(self, nets: Nets, state: States, space: Space) -> Actions:
-        count = self.settings.candidates if self.settings.vae else 1
+        settings, cvae = self.settings, nets.actor.cvae
+        count = settings.candidates if settings.vae else 1
+        is_random = settings.selection == "paper" and settings.vae
+        latents = cvae.random_latents(state, count) if is_random else cvae.fixed_latents(count)
         state = state[:, None]
-        actions = self._policy(nets.actor, state, nets.actor.cvae.fixed_latents(count), space)
+        actions = self._policy(nets.actor, state, settings.latent_spread * latents, space)
         return best_of(actions, self.value(nets, state, actions, space))
 
     def value(self, nets: Nets, state: States, action: Actions, space: Space) -> Values:
         return consensus(self.settings, nets.critic(state, action))
 
+    def shorter_steps(self, nets: Nets) -> dict[float, Nets]:
+        """The step scales the latents and the residual, so at 0 the policy is the log's usual."""
+        steps = () if self.shape.has_items else (0.5, 0.25, 0.0)
+        actors = {
+            step: nets.actor._replace(step=jax.device_put(np.float32(step))) for step in steps
+        }
+        return {step: nets._replace(actor=actor) for step, actor in actors.items()}
+
     def _policy(self, actor: Actor, state: States, latents: jax.Array, space: Space) -> Actions:
-        action = actor.cvae.decode(state, latents)
+        action = actor.cvae.decode(state, actor.step * latents)
         if actor.residual is not None:
-            action += self._bounded(actor.residual(state, action))
+            action += actor.step * self._bounded(actor.residual(state, action))
         return self._allowed(action, space)
 
     def _bounded(self, change: Actions) -> Actions:
@@ -155,7 +198,8 @@ def cautious(settings: ResActSettings, twin_values: jax.Array) -> jax.Array:
 
 
 def consensus(settings: ResActSettings, twin_values: jax.Array) -> jax.Array:
-    return twin_values.mean(0) if settings.twin_critics else twin_values[0]
+    uses_both = settings.twin_critics and settings.selection == "mean"
+    return twin_values.mean(0) if uses_both else twin_values[0]
 
 
 def regularisers(

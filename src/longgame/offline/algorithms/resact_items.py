@@ -73,7 +73,7 @@ class ItemResAct(Algorithm[ResActSettings]):
         return td_loss(values, cautious(self.settings, next_values).max(-1), batch)
 
     def actor_loss(self, nets: Nets, batch: Batch, space: Space, key: jax.Array) -> Loss:
-        settings, (cvae, residual, response) = self.settings, nets.actor
+        settings, (cvae, residual, response, _) = self.settings, nets.actor
         sample_key, vae_key, latent_key, code_key, draw_key = jax.random.split(key, 5)
         sample = Sample.draw(space, sample_key)
         kl_weight = 1.0 if settings.kl_weight is None else settings.kl_weight
