@@ -1,10 +1,11 @@
 """d3rlpy's side of the comparisons. Run it with the Python of `benchmarks/.peers`.
 
-d3rlpy_peer.py sardine METHOD       the true return, with the same data, steps and networks as ours
+d3rlpy_peer.py cell …               one cell of offline_rl.py, with our data, steps and networks
 d3rlpy_peer.py step METHOD          seconds a step, timed once for each line on standard input
 d3rlpy_peer.py race …               one run of race.py
 """
 
+import json
 import logging
 import sys
 import time
@@ -28,9 +29,8 @@ def learner(method, width, **settings):
     return config(**networks, **settings).create()
 
 
-def trained_on_sardine(method, log, steps, **settings):
-    columns = log["state"], log["query"], log["reward"].astype("f4"), 0 * log["reward"]
-    d3rlpy.seed(0)
+def trained(method, columns, truncated, steps, seed=0, **settings):
+    d3rlpy.seed(seed)
     policy = learner(
         method,
         128,
@@ -39,21 +39,26 @@ def trained_on_sardine(method, log, steps, **settings):
         action_scaler=d3rlpy.preprocessing.MinMaxActionScaler(),
         **settings,
     )
-    data = d3rlpy.dataset.MDPDataset(*columns, timeouts=log["truncated"])
+    data = d3rlpy.dataset.MDPDataset(*(each.astype("f4") for each in columns), timeouts=truncated)
     policy.fit(data, n_steps=steps, n_steps_per_epoch=steps, **QUIET)
     return policy.predict
 
 
-def sardine(method):
-    import sardine_task
+def cell(path, description):
+    from offline_tasks import TASKS, true_returns
 
-    found = sardine_task.true_return(trained_on_sardine(method, sardine_task.make_log(), 16_000))
-    print("d3rlpy {}: {:.1f} ± {:.1f}".format(method, *found))
+    task, method, settings, steps, seed, first_seed = json.loads(description)
+    log = np.load(path)
+    columns = [log[name] for name in ("state", "action", "reward", "terminated")]
+    act = trained(method, columns, log["truncated"] & ~log["terminated"], steps, seed, **settings)
+    print(json.dumps(true_returns(TASKS[task], act, first_seed).round(1).tolist()))
 
 
 def race(log, steps, rate, users, first_seed):
     rates = {"actor_learning_rate": float(rate), "critic_learning_rate": float(rate)}
-    act = trained_on_sardine("td3+bc", np.load(log), int(steps), **rates)
+    log = np.load(log)
+    columns = log["state"], log["query"], log["reward"], 0 * log["reward"]
+    act = trained("td3+bc", columns, log["truncated"], int(steps), **rates)
     print("trained", flush=True)
     import sardine_task
 
@@ -74,4 +79,4 @@ def step(method, steps=300):
 
 
 if __name__ == "__main__":
-    {"sardine": sardine, "step": step, "race": race}[sys.argv[1]](*sys.argv[2:])
+    {"cell": cell, "step": step, "race": race}[sys.argv[1]](*sys.argv[2:])

@@ -18,9 +18,8 @@ ROUNDS = 5
 def our_step(data, method):
     """Seconds a step, and seconds before the first chunk of steps ended."""
     marks, start = [], time.perf_counter()
-    lg.train(
-        data, method, hidden=256, steps=1250, callback=lambda _: marks.append(time.perf_counter())
-    )
+    settings = {"hidden": 256, "steps": 1250, "held_out": 0}
+    lg.train(data, method, callback=lambda _: marks.append(time.perf_counter()), **settings)
     return (marks[-1] - marks[0]) / 1000, marks[0] - start
 
 
