@@ -73,8 +73,9 @@ class CVAE(eqx.Module):
         random = np.random.default_rng(0)
         table = random.standard_normal((_DRAWS + count, self.latent), np.float32)
         mixer = random.integers(1, _DRAWS, state.shape[-1], np.int32)
-        seed = (jnp.round(16 * state).astype(jnp.int32) * mixer).sum(-1)
-        return jnp.take(table, (jnp.abs(seed) % _DRAWS)[:, None] + np.arange(count), axis=0)
+        seed = jnp.abs((jnp.round(16 * state).astype(jnp.int32) * mixer).sum(-1, keepdims=True))
+        first = seed - _DRAWS * jax.lax.div(seed, np.int32(_DRAWS))  # jax2onnx fails on %
+        return jnp.asarray(table)[first + np.arange(count, dtype=np.int32)]
 
     def loss(
         self, batch: Batch, space: Space, kl_weight: float, sample: Sample | None, key: jax.Array
