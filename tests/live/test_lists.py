@@ -95,7 +95,7 @@ def test_probabilities_match_frequencies_with_the_draw_and_without(tagged, tmp_p
     # Weighted by either probability, every item leads as often as it would if all were alike.
     first = dump(store).decisions.filter(pl.col("position") == 1, pl.col("user") != "one")
     assert first["probability"].n_unique() > 20
-    assert first["marginal_probability"].std() < first["probability"].std()
+    assert first["marginal_probability"].mean() < first["probability"].mean()
     for _, rows in first.group_by("item"):
         weights = np.pad(1 / rows["marginal_probability"].to_numpy(), (0, count - rows.height))
         assert abs(weights.mean() - 1) < 5 * weights.std() / np.sqrt(count)

@@ -22,7 +22,7 @@ class LiveSettings(Settings):
 class Declaration(Settings):
     """The metric that decides an experiment, and those that it must not harm."""
 
-    metric: str | None = Field(None, min_length=1)
+    metric: str | None = Field(default=None, min_length=1)
     guardrails: Names = ()
     lower_is_better: Names = ()
 

@@ -57,7 +57,7 @@ def traffic_of(records: Records, strays: Strays, *, passed_over: bool) -> list[R
             for item in lists[each.id]:
                 holding[each.user_id, item].append(each)
 
-    rows, answered, own = [], {}, defaultdict(list)
+    rows, answered, own = [], dict[str, int](), defaultdict(list)
     users, times = [e.user_id for e in records.events], [e.time for e in records.events]
     for event, time in zip(records.events, strays.corrected(users, times), strict=True):
         source = by_id.get(event.decision or "")
@@ -79,8 +79,8 @@ def traffic_of(records: Records, strays: Strays, *, passed_over: bool) -> list[R
             reward = unpaid.get(each.id) if entry[0] == 1 else None
             if passed_over or reward is not None:
                 time = answered.get(each.id) or _on_their_clock(each, own[each.user_id])
-                facts = each.position or _NEVER, each.user_id, item, time, reward or 0.0, None
-                rows.append(Row(*facts, None, each, *entry))
+                shown = each.position or _NEVER, each.user_id, item, time, reward or 0.0
+                rows.append(Row(*shown, None, None, each, *entry))
     return rows
 
 

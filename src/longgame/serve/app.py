@@ -82,7 +82,9 @@ def create_app(live: Live, run: Path | None, token: str | None = None) -> FastAP
     def serving() -> Serving:
         main, canary, _ = live._serving.engines
         is_behind = live._serving.problem is not None
-        return Serving(model=main.version, canary=canary and canary.version, behind=is_behind)
+        return Serving(
+            model=main.version, canary=canary.version if canary else None, behind=is_behind
+        )
 
     @app.post("/rank", response_model=Ranked)
     async def rank(request: RankRequest) -> Response:

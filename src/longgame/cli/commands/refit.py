@@ -38,8 +38,8 @@ def command(
     from longgame.live import refit
 
     changes = gather(None, assignments, steps=steps, seed=seed)
-    sources = {"model": model, "log": log, "items": items, "users": users}
-    done = refit(store, out=out, promote=promote, canary=canary, **(changes | sources))
+    changes |= {"model": model, "log": log, "items": items, "users": users}
+    done = refit(store, out=out, promote=promote, canary=canary, **changes)
     if as_json:
         facts = {name: getattr(done, name) for name in ("version", "parent", "canary", "promoted")}
         checks = [check._asdict() for check in done.checks]

@@ -20,8 +20,8 @@ class Pasts:
         self._fades = [0.5 ** (days.clip(0) / life) for life in _HALF_LIVES]
         self._columns: list[np.ndarray] = []
         if self._past.height:
-            sessions = self._sums(pl.col("opens"), len(_HALF_LIVES))
-            self._columns += [*sessions, np.log1p(sessions[1]), *self._sums(pl.lit(1.0), 2)]
+            visits = self._sums(pl.col("opens"), len(_HALF_LIVES))
+            self._columns += [*visits, np.log1p(visits[1]), *self._sums(pl.lit(1.0), 2)]
         if users["past_events"].sum():
             sessions, events = (
                 users[x].fill_null(0).to_numpy() for x in ("past_sessions", "past_events")

@@ -201,7 +201,7 @@ def rehearse(
     return Rehearsal(
         days=days,
         users=users.height,
-        arrivals=(users["entered"] >= end - last * DAY).sum() / last,
+        arrivals=int((users["entered"] >= end - last * DAY).sum()) / last,
         baseline=float(own + share * (held - own)),
         variance=error**2 * users.height * share * (1 - share),
         users_saved=1 - (error / plain) ** 2,

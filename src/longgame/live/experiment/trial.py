@@ -96,8 +96,8 @@ def trial_of(
 
     entries = users.select("user", "position", time="entered")
     moments = pl.concat([after.select(entries.columns), entries])
-    ends = [reached(moments.filter(pl.col("position") < start)) for start in starts[1:running]]
-    ends = np.maximum.accumulate([end or -_NEVER for end in [*ends, reached(moments)]])
+    closes = [reached(moments.filter(pl.col("position") < start)) for start in starts[1:running]]
+    ends = np.maximum.accumulate([end or -_NEVER for end in [*closes, reached(moments)]])
     rewards = _rewards(tables.rewards, users, after, starts).filter(pl.col("phase") < running)
     after = _with_sessions(after.select("code", "time", "phase", AMOUNTS), gap_minutes)
     is_return = pl.col("opens") & (pl.col("code").diff() == 0)

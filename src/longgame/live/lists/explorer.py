@@ -143,7 +143,7 @@ class Explorer:
 
     def _names(self, group: Group, items: np.ndarray) -> np.ndarray:
         names = self._catalogue.names.take(items, mode="clip")
-        for row in np.flatnonzero((items >= self._size).any(axis=1)):
+        for row in np.flatnonzero((items >= self._size).any(axis=1)).tolist():
             is_unknown = items[row] >= self._size
             unknown = noise_names(group.jobs[row].codes.unknown)
             names[row, is_unknown] = unknown[items[row, is_unknown] - self._size]

@@ -52,7 +52,11 @@ def job_of(catalogue: LiveCatalogue, moments: Moments, row: int, request: RankRe
     if query.among is not None and _is_retired(catalogue, query.among).all():
         raise FieldError("candidates", "All of them are retired.")
     if request.pin:
-        pinned, (start, _, end, _) = query.rules.pinned, moments.requests.select(row)
+        pinned, start, end = (
+            query.rules.pinned,
+            moments.requests.start[row],
+            moments.requests.end[row],
+        )
         is_seen = np.isin(pinned, moments.timeline.item[start:end]) & request.exclude_seen
         for is_barred, why in (
             (_is_retired(catalogue, pinned), "is retired"),

@@ -125,7 +125,7 @@ class Serving:
             wanted = state.promoted[-1:] if state.canary else state.promoted[-2:-1]
             ready = [self._engine(version) for version in wanted]
             self._store.database.write(registry.roll_back)
-            self.engines = Engines(*ready) if ready else self.engines
+            self.engines = Engines(ready[0]) if ready else self.engines
             self.follow(self._store.marks().promotions)
 
     def _running(self, version: str) -> Engine | None:

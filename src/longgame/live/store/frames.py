@@ -5,7 +5,7 @@ A store of an earlier format is read as it is, since an earlier release may stil
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 import sqlalchemy as sa
@@ -36,8 +36,8 @@ class Reading(NamedTuple):
         cells = [
             sa.column(source) if source in stored else sa.null() for source in sources.values()
         ]
-        query = sa.select(sa.column(key).label("key"), *cells).select_from(sa.table(table.name))
-        query = query.order_by("key").limit(_ROWS_AT_ONCE)
+        query: Any = sa.select(sa.column(key).label("key"), *cells)
+        query = query.select_from(sa.table(table.name)).order_by("key").limit(_ROWS_AT_ONCE)
         frames, last = [pl.DataFrame(schema=schema)], 0
         while rows := self.connection.execute(query.where(sa.column(key) > last)).all():
             values = list(zip(*rows, strict=True))[1:]

@@ -3,10 +3,11 @@
 import math
 from contextlib import closing
 
+import polars as pl
 import sqlalchemy as sa
 
 from longgame.core.errors import InputError
-from longgame.live.clock import CLOCK_EVENTS, DAY, event_clock
+from longgame.live.clock import CLOCK_EVENTS, DAY, reached
 from longgame.live.store import registry, schema
 from longgame.live.store.definition import read_definitions
 from longgame.live.store.frames import reading
@@ -39,7 +40,10 @@ def prune(
         pass
     with closing(Store(store)) as opened:
         database, deleted = opened.database, {"events": 0, "rewards": 0, "decisions": 0}
-        now = event_clock(opened.latest_times(2**62, CLOCK_EVENTS))
+        latest = opened.latest_times(2**62, CLOCK_EVENTS)
+        now = (
+            reached(pl.DataFrame(latest, {"time": pl.Int64, "user": pl.String}, orient="row")) or 0
+        )
         oldest = max(now - round(keep_days * DAY), -(2**62))
         first, last = database.read(lambda connection: _span(connection, oldest, now, force))
         for until in [*range(first + _POSITIONS_AT_ONCE, last, _POSITIONS_AT_ONCE), last]:

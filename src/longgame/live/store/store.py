@@ -36,13 +36,13 @@ _REWARD = "id", "user_id", "decision", "value"
 def _of_users(table: sa.Table, *names: str) -> Any:
     # The `+ 0` keeps the planner on the users' index.
     is_wanted = table.c.user_id.in_(WANTED) & (table.c.position + 0 <= bindparam("until"))
-    return select(table.c["position", *names]).where(is_wanted)
+    return select(*table.c["position", *names]).where(is_wanted)
 
 
 # Statements that every request runs are built once.
-_MARKS = select(schema.state.c[Marks._fields])
-_DECISIONS = select(_d[DecisionRow._fields]).where(_d.id.in_(WANTED))
-_EVENTS = select(_e[_EVENT]).where(_e.id.in_(WANTED))
+_MARKS = select(*schema.state.c[Marks._fields])
+_DECISIONS = select(*_d[DecisionRow._fields]).where(_d.id.in_(WANTED))
+_EVENTS = select(*_e[_EVENT]).where(_e.id.in_(WANTED))
 _OWNERS = select(_d.id, _d.user_id).where(_d.id.in_(WANTED))
 _ERASED = select(schema.erased).where(schema.erased.c.digest.in_(WANTED))
 _PLACE_DECISIONS = (
@@ -53,7 +53,7 @@ _PLACE_DECISIONS = (
 _EVENTS_OF = _of_users(schema.events, *EventRecord._fields[1:])
 _REWARDS_OF = _of_users(schema.rewards, "user_id", "decision", "value")
 _DECISIONS_OF = {
-    which: select(_d[DecisionRecord._fields]).where(
+    which: select(*_d[DecisionRecord._fields]).where(
         _d.user_id.in_(WANTED), position <= bindparam("until")
     )
     for which, position in {
