@@ -12,6 +12,7 @@ import contextlib
 import shutil
 from functools import cache
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import polars as pl
@@ -20,15 +21,17 @@ from platformdirs import user_cache_path
 from worlds_tasks import SEEDS, WORLDS, YARDSTICKS, Task
 
 import longgame as lg
+from longgame.experiments.playing import model_policy
+from longgame.state.relevance import fit_relevance
 from longgame.worlds.play import ranker_candidates
-from longgame.worlds.truth import Estimate, choices
+from longgame.worlds.truth import Estimate, choices, true_effects
 
 BASELINES = ["td3+bc", "iql", "bcq", "rebrac"]
 ONE_FIT = ["served", "strength 0"]
 COLUMNS = [*YARDSTICKS, *ONE_FIT, "gamma 0", "baseline"]
 HEADINGS = [
-    "world", "seed", *YARDSTICKS, *ONE_FIT, "served − strength 0", "best of ten", "verdict",
-    "gamma 0", "baseline",
+    "world", "seed", *YARDSTICKS, *ONE_FIT, "served − strength 0", "best of ten",
+    "effects covered", "verdict",    "gamma 0", "baseline",
 ]  # fmt: skip
 QUICK_WORLDS, QUICK_STEPS = ["graded", "taste", "none", "kale"], 300
 CHOOSERS = 500
@@ -80,18 +83,42 @@ def best_of_ten(task, model):
     return "nothing to gain" if np.isnan(found) else f"{found:.0%}"
 
 
+def coverage(task, model):
+    """The shares of items and of genres whose true effect lies in the interval of `effects`."""
+    shares = []
+    for by in ("item", "genre"):
+        try:
+            truth = true_effects(task.world, by=by).select(by, true="effect")
+        except lg.InputError:  # in this world an item has no one effect
+            return None
+        found = model.effects(None if by == "item" else by).join(truth, by)
+        shares.append(found.select(pl.col("true").is_between("low", "high").mean()).item())
+    return "{:.0%}; {:.0%}".format(*shares)
+
+
+def verdict(report):
+    is_fragile = report["verdict"] == "better" and report["step"]["confounding"]["is_fragile"]
+    return report["verdict"] + ", fragile" * is_fragile
+
+
 def measure(task, columns, *, keep=None, baselines=BASELINES, **settings):
     """One row of the table."""
     logging, informed = task.yardstick("logging"), task.yardstick("informed")
 
+    learnt = []
+
+    def relevance_once(*arguments, **named):
+        """It is the same for every method, and most of a fit's time."""
+        learnt.extend([] if learnt else [fit_relevance(*arguments, **named)])
+        return learnt[0]
+
     @cache
     def model(**changes):
-        return fit(task, keep, **settings, **changes)
+        with mock.patch("longgame.model.fitting.learn.fit_relevance", relevance_once):
+            return fit(task, keep, **settings, **changes)
 
     @cache
     def played(strength=None, **changes):
-        from longgame.experiments.playing import model_policy  # imports JAX
-
         k = task.list_length
         scores = ranker_candidates(RERANKED) if k > 1 else None
         items = task.world.item_ids
@@ -106,9 +133,11 @@ def measure(task, columns, *, keep=None, baselines=BASELINES, **settings):
     row |= {"logging": f"{logging.mean():.1f}", "informed": f"{informed.mean():.1f}"}
     row |= {name: gain(task.yardstick(name)) for name in YARDSTICKS[2:] if name in columns}
     if "served" in columns:
-        row |= {"served": gain(played()), "verdict": model().report["verdict"]}
+        row |= {"served": gain(played()), "verdict": verdict(model().report)}
         if not task.is_outside:
             row["best of ten"] = best_of_ten(task, model())
+            if effects := coverage(task, model()):
+                row["effects covered"] = effects
     if "strength 0" in columns:
         row["strength 0"] = gain(played(strength=0))
     if set(ONE_FIT) <= set(columns):

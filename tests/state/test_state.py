@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import longgame as lg
 from longgame.data.timeline import Timeline
 from longgame.state.histories import Histories
-from longgame.state.pooled import Requests, PooledEncoder
+from longgame.state.pooled import PooledEncoder, Requests
 
 VECTORS = np.random.default_rng(0).normal(size=(6, 3)).astype(np.float32)
 ENCODER = PooledEncoder(3, 0, 0, True, np.float32([2, 1]), np.float32([[0] * 13, [9] * 13]))

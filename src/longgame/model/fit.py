@@ -7,7 +7,6 @@ from typing import Any
 
 import polars as pl
 
-from longgame.core.errors import InputError
 from longgame.data.event_log import EventLog
 from longgame.data.read import read_log
 from longgame.data.side_tables import read_side_table
@@ -113,19 +112,13 @@ def read_tables(
     def read(source: Source | None, role: Any) -> pl.DataFrame | None:
         if source is None:
             return None
-        table = read_side_table(
+        return read_side_table(
             source,
             role,
             id_column=item_id_column if role == "item" else user_id_column,
             log_column=getattr(log.columns, role),
             encoding=encoding or "utf-8",
+            logged_ids=log.item_ids if role == "item" else log.user_ids,
         )
-        logged = log.item_ids if role == "item" else log.user_ids
-        if not table["id"].is_in(logged.implode()).any():
-            raise InputError(
-                f"No id in the {role} table (such as {table['id'][0]!r}) is in the log (such as "
-                f"{logged[0]!r}). Check the table, or name its ids with --{role}-id-column."
-            )
-        return table
 
     return SideTables(read(items, "item"), read(users, "user"), read(item_vectors, "item"))
