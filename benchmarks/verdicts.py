@@ -95,18 +95,18 @@ def summary(kind, runs):
             ),
         }
     if kind == "floor":
+        changes = f"{mean('visits'):+.0%}; {mean('revenue'):+.0%}"
         return {
-            "a floor of 99% on revenue: it holds in truth": count(
-                lambda r: r["revenue"] >= FLOOR - 1
-            ),
+            "a floor of 99% on revenue: it holds": count(lambda run: run["revenue"] >= FLOOR - 1),
             "under that floor: a step is taken": count(lambda run: run["strength"] > 0),
-            "under that floor: mean change in visits; revenue": f"{mean('visits'):+.0%}; {mean('revenue'):+.0%}",
+            "under that floor: mean change in visits; revenue": changes,
         }
     if kind == "positions":
+        covered = sum(run["covered"] for run in runs)
         return {
-            "position bias: inside its interval": f"{sum(r['covered'] for r in runs)} of {2 * len(runs)}",
+            "position bias: inside its interval": f"{covered} of {2 * len(runs)}",
             "position bias: the worst error": f"{max(run['worst'] for run in runs):.1%}",
-            "items mostly on top: overvalued by, in sds of the true effects": f"{mean('excess'):+.2f}",
+            "items mostly on top: overvalued by, in sds of effects": f"{mean('excess'):+.2f}",
         }
     gains = "; ".join(f"{mean(name, LOGGING):+.0%}" for name in (RESACT, MYOPIC, IMITATION))
     return {
