@@ -52,8 +52,6 @@ def read_new_events(
     ]
     events = pl.concat([pl.DataFrame(schema=_SCHEMA), *frames], how="diagonal")
     events = events.drop_nulls(["item", "time"])
-    if columns.zero_is_passed_over:
-        events = events.filter(pl.col("feedback").ne_missing(0))
     if "session" not in events:
         return events.sort("time", "item", "feedback")
     start, end = pl.min("time").over("session"), pl.max("time").over("session")
@@ -92,8 +90,7 @@ def _plain(records: Sequence[Any], columns: Columns, user: str) -> pl.DataFrame 
             return None
         if type(item) not in (str, int) or type(who) not in (str, int):
             return None
-        is_passed_over = columns.zero_is_passed_over and feedback == 0
-        if to_id(who) == user and (item := to_id(item)) and not is_passed_over:
+        if to_id(who) == user and (item := to_id(item)):
             events.append((time, item, feedback is not None, feedback))
     events.sort()
     return pl.DataFrame(

@@ -117,7 +117,9 @@ def read_like(fitted: Fitted, source: EventLog | Source, **given: Any) -> EventL
     """Read a log as the model's own was read, or by the usual names if it has other columns."""
     own = asdict(fitted.columns)
     sessions: dict[str, Any] = {"session_gap_minutes": fitted.histories.session_gap / 60e6}
-    named = {f"{role}_column": own[role] for role in ("user", "item", "feedback", "session")}
+    roles = "item", "feedback", "session", "request", "position", "score"
+    named = {f"{role}_column": own[role] for role in roles}
+    named |= {"user_column": own["user"] or "none", "metric_columns": own["metrics"]}
     named["time_column"] = None if own["date"] else own["time"]
     styles = {
         name: own[name] for name in ("date_order", "time_unit", "time_format", "decimal_mark")

@@ -5,6 +5,7 @@ the first `departure` places of a list, and the reconstructed behaviour fills th
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -65,7 +66,7 @@ class Format1Scorer:
     def behaviour(self, batch: StateBatch) -> np.ndarray:
         query = self.imitation.propose(self.encoder.vectors(batch)).behaviour
         logits = np.asarray(query) @ self.catalogue.keys
-        shift_seen(logits, *histories(batch), np.float32([0, *self.repeat_odds]))
+        shift_seen(logits, *histories(batch), np.array([0, *self.repeat_odds], "f4"))
         return logits
 
     def with_new_items(self, catalogue: Catalogue, features: np.ndarray) -> "Format1Scorer":
@@ -81,9 +82,9 @@ class Format1Scorer:
         again = self.repeat_odds[1] if self.repeats.allowed_in_session else _LAST
         shifts = [0, self.repeat_odds[0], again] if self.repeats.allowed else [0, barred, barred]
 
-        def scored(vector: np.ndarray) -> np.ndarray:
+        def scored(vector: Any) -> np.ndarray:
             scores = vector @ catalogue.keys
-            shift_seen(scores, *histories(batch), np.float32(shifts))
+            shift_seen(scores, *histories(batch), np.array(shifts, "f4"))
             return np.where(is_allowed, scores[rows, codes], -np.inf)
 
         own, shift = self.policy.propose(states)
@@ -115,7 +116,7 @@ class Format1Scorer:
         rest[rows, lead] = np.where(first > _LAST / 2, lifted, rest[rows, lead])
         return rest
 
-    def _with_trend(self, query: np.ndarray | None) -> np.ndarray:
+    def _with_trend(self, query: Any) -> np.ndarray:
         mixed = (1 - self.trend) * np.asarray(query)
         mixed[:, self.catalogue.vectors.shape[1]] += self.trend
         return mixed

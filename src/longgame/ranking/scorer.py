@@ -201,16 +201,16 @@ class ValueScorer:
             row, column = np.nonzero((query.excluded >= 0) & (query.excluded < barred.shape[1]))
             barred[row, query.excluded[row, column]] = -np.inf
         if bars_seen:
-            shift_seen(barred, *histories(batch), np.float32([0, -np.inf, -np.inf]))
+            shift_seen(barred, *histories(batch), np.array([0, -np.inf, -np.inf], "f4"))
         elif not self.repeats.allowed_in_session:  # so that they take no room on the shortlist
-            shift_seen(barred, *histories(batch), np.float32([0, 0, -1e3]))
+            shift_seen(barred, *histories(batch), np.array([0, 0, -1e3], "f4"))
         return None, relevance, barred
 
     def _proposals(self, batch: StateBatch) -> np.ndarray:
         """The actor's query, which multiplies the catalogue's keys."""
         assert self.policy is not None
         own, shift = self.policy.propose(self.encoder.vectors(batch))
-        return shift if own is None else own + shift
+        return np.asarray(shift if own is None else own + shift)
 
     @property
     def _selected(self) -> int:

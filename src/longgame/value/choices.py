@@ -20,7 +20,7 @@ from longgame.value.regression import PROBES, Evidence
 from longgame.value.rewards import RewardFunction
 
 OTHERS, FOLDS = 7, 4
-CONTRAST = np.float32([1] + [-1 / OTHERS] * OTHERS)  # the shown item less the others' mean
+CONTRAST = np.array([1] + [-1 / OTHERS] * OTHERS, "f4")  # the shown item less the others' mean
 _FULL_WEIGHT = 20  # events; a longer session's later ones count for less
 _ROWS_AT_ONCE = 16_384
 
@@ -38,12 +38,9 @@ class Choices(NamedTuple):
     observed: Observed
 
     def select(self, which: np.ndarray | slice) -> "Choices":
-        plain = self.rows, self.user, self.session, self.weight, self.attention
-        return Choices(
-            *(each[which] for each in plain),  # type: ignore[call-arg]
-            pairs=self.pairs.select(which),
-            controls=self.controls[which],
-            observed=self.observed.select(which),
+        return Choices._make(
+            each[which] if isinstance(each, np.ndarray) else each.select(which)  # type: ignore[attr-defined]
+            for each in self
         )
 
 

@@ -153,13 +153,12 @@ class ValueFeatures:
         half: np.ndarray | None = None,
     ) -> Pairs:
         """`half` is that of each request's user, if `relevance` was trained on them."""
-        timeline, (start, opening, end, _) = batch.timeline, map(pooled.read_only, batch.requests)
+        timeline, items = batch.timeline, items.astype(np.int32)
         relations = np.zeros((*items.shape, RELATIONS), np.float32)
-        history = map(pooled.read_only, (timeline.item, timeline.feedback, self.feedback_scale))
-        described, items = pooled.read_only(self.described), items.astype(np.int32)
-        pools = np.zeros((len(items), _LIKENESSES, described.shape[1] - 1), np.float32)
+        pools = np.zeros((len(items), _LIKENESSES, self.described.shape[1] - 1), np.float32)
         pools[:, :5] = batch.pooled[..., :-1]
-        _relate(*history, start, opening, end, described, items, pools, relations)
+        inputs = timeline.item, timeline.feedback, self.feedback_scale, *batch.requests[:3]
+        _relate(*[*map(pooled.read_only, (*inputs, self.described)), items, pools, relations])
         vectors, split = self.described[self.known(items)], self.embedding_dims
         for part, columns in enumerate((slice(split), slice(split, pools.shape[2]))):
             likeness = vectors[..., columns] @ pools[..., columns].transpose(0, 2, 1)

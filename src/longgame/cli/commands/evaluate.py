@@ -16,7 +16,7 @@ def command(
     options: LogOptions,
     shown: Annotated[
         int | None,
-        typer.Option(help="Judge the first so many places. [default: those the policy fills]"),
+        typer.Option(help="Judge the first so many places of the list, and not the step."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:

@@ -161,7 +161,7 @@ def _scored(entry: str) -> str | tuple[str, float]:
 
 
 def _wanted(flags: list[str] | None) -> dict[str, list[str]]:
-    wanted = defaultdict(list)
+    wanted: dict[str, list[str]] = defaultdict(list)
     for column, is_pair, values in (flag.partition("=") for flag in flags or ()):
         if not is_pair:
             raise InputError(f"--where takes COLUMN=VALUE, not {column!r}.")

@@ -18,6 +18,7 @@ from longgame.state.feature_context import FeatureContext, chunks, some_users
 from longgame.value.choices import CONTRAST
 from longgame.value.model import ValueModel
 from longgame.value.returns import ReturnTable
+from longgame.value.rewards import Outcomes
 
 _EFFECT_SPREAD = 0.4  # of the effect's coordinate, beside embeddings of length 1
 _WEIGHING_EVENTS, _CLEAR = 40_000, 3.0
@@ -42,9 +43,7 @@ def train_policy(
     callback: Callback | None,
 ) -> Trained:
     is_own, whole = prepared.fold[log.timeline.user] % 2 == 0, log.timeline
-    outcomes = prepared.outcomes._make(
-        each[is_own[whole.sessions.first]] for each in prepared.outcomes
-    )
+    outcomes = Outcomes._make(each[is_own[whole.sessions.first]] for each in prepared.outcomes)
     log, training = log.select(np.flatnonzero(is_own)), settings.for_policy()
     returns = ReturnTable(
         log.timeline,

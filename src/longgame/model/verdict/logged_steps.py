@@ -136,7 +136,9 @@ def _decisions(
     described = np.column_stack([catalogue.vectors, catalogue.popularity[:, -1], np.ones(n_items)])
     described = described.astype(np.float32)
     allowed, in_session = scorer.repeats
-    barred = np.float32([0, 0 if allowed else -np.inf, 0 if allowed and in_session else -np.inf])
+    barred = np.array(
+        [0, 0 if allowed else -np.inf, 0 if allowed and in_session else -np.inf], "f4"
+    )
     offered, expected, parts, done = np.zeros(n_items), np.zeros(n_items), [], 0
     for batch, _ in batches(scorer, period.log.before(rows, catalogue.vectors), Query()):
         own = rows[done : done + batch.size]
