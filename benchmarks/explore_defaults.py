@@ -95,4 +95,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=list(tables))
     for name in parser.parse_args().tables:
-        record("explore_defaults", name, list(tables[name]()))
+        rows = []
+        for row in tables[name]():  # a run that is stopped keeps the rows that it finished
+            rows.append(row)
+            record("explore_defaults", name, rows)
