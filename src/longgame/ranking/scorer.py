@@ -105,7 +105,7 @@ class ValueScorer:
         padded = np.pad(items, [(0, 0), (0, max(8, 1 << (width - 1).bit_length()) - width)])
         is_known = (padded >= 0) & (padded < len(self.catalogue))
         vectors = self.catalogue.vectors[padded * is_known] * is_known[..., None]
-        advantages = self.policy._run(_advantages, self.encoder.vectors(batch), vectors)
+        advantages = self.policy.apply(_advantages, self.encoder.vectors(batch), vectors)
         return advantages[:, :width] * self.policy.value_scale.unit
 
     def _relevance(self, batch: StateBatch, items: np.ndarray | None) -> np.ndarray:
