@@ -260,11 +260,14 @@ def test_open_bandit(real_data):
     assert set(log.events["position"]) == {1, 2, 3}
 
 
-def test_new_events_need_no_request_and_skip_what_was_passed_over():
+def test_new_events_need_no_request_and_keep_what_was_passed_over():
     columns = read_log(SHOWN).columns
     records = [{"item": "a", "time": START, "click": 1}, {"item": "b", "time": START, "click": 0}]
     for source in (records, pl.DataFrame(records)):
-        assert read_new_events(source, columns, "u1").rows() == [("a", START * 10**6, 1)]
+        assert read_new_events(source, columns, "u1").rows() == [
+            ("a", START * 10**6, 1),
+            ("b", START * 10**6, 0),
+        ]
 
 
 def test_inspect_counts_what_was_passed_over(cli, tmp_path):

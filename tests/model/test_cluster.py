@@ -5,15 +5,20 @@ import os
 import signal
 import socket
 import time
+from pathlib import Path
 
 import pytest
 import ray
+from loopback_cluster import loopback_cluster
 from polars.testing import assert_frame_equal
-from ray.cluster_utils import Cluster
 
 import longgame as lg
-from longgame.core.cluster import connect, spread
+from longgame.core import cluster
+from longgame.core.cluster import connect, seen_everywhere, spread
+from longgame.data.reading.options import ReadOptions
+from longgame.data.shards import in_shards, split
 from longgame.model import batch_recommend
+from longgame.model.fitting import other_shards
 from longgame.value import choices
 
 pytestmark = pytest.mark.slow
@@ -21,20 +26,8 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def address():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-        # These keep Ray on loopback. Even with the dashboard and usage statistics off, its API
-        # server would ask cloud metadata addresses where it runs, and tasks do not need it.
-        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
-        patch.setattr("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)
-        patch.setattr("ray._private.node.Node.start_api_server", lambda *_, **__: None)
-        patch.setenv("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
-        node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 2**28}
-        cluster = Cluster(True, head_node_args={"include_dashboard": False, **node})
-        cluster.add_node(**node)
-        yield cluster.address
-        ray.shutdown()
-        cluster.shutdown()
+    with loopback_cluster() as own:
+        yield own
 
 
 def test_a_worker_killed_part_way_costs_no_result(address, tmp_path):
@@ -75,17 +68,60 @@ def assert_alike(one, other, path="report"):
     elif isinstance(one, list):
         for index, pair in enumerate(zip(one, other, strict=True)):
             assert_alike(*pair, f"{path}[{index}]")
-    else:
+    elif isinstance(one, float):
         assert one == pytest.approx(other, rel=0.02, abs=2e-3), path
+    else:
+        assert one == other, path
 
 
-def test_fitting(address, small_log, monkeypatch):
+def test_workers_read_the_files_and_add_up_the_shards(address, small_log, tmp_path, monkeypatch):
     monkeypatch.setattr(choices, "_ROWS_AT_ONCE", 3000)
-    here, there = (lg.fit(small_log, steps=50, ray=each) for each in (None, address))
-    for key in ("verdict", "users", "decisions", "lift"):
+    for number, part in enumerate(small_log.iter_slices(len(small_log) // 3 + 1)):
+        part.write_csv(tmp_path / f"{number}.csv")
+    settings = {"steps": 50, "shard_events": len(small_log) // 3}
+    here = lg.fit(tmp_path, **settings)
+    # A worker imports these afresh, so only the caller would fail.
+    for name in ("scatter._write", "split.rows_of", "shard.Shard.write"):
+        monkeypatch.setattr(f"longgame.data.shards.{name}", lambda *_: pytest.fail("done here"))
+    monkeypatch.setattr(other_shards, "gather", lambda *_: pytest.fail("done here"))
+    there = lg.fit(tmp_path, ray=address, **settings)
+    for key in ("log", "users", "decisions"):
         assert_alike(there.report[key], here.report[key], key)
+    mine, theirs = (each._fitted for each in (here, there))
+    assert (mine.histories.timeline.time == theirs.histories.timeline.time).all()
+    assert (mine.scorer.value.events == theirs.scorer.value.events).all()
     mine, theirs = (each.effects().sort("item")["effect"] for each in (here, there))
     assert (mine - theirs).abs().max() <= 0.05 * mine.abs().max()
+
+
+def test_a_folder_that_the_nodes_cannot_see_is_noticed(
+    address, small_log, tmp_path, monkeypatch, caplog
+):
+    small_log.write_csv(tmp_path / "log.csv")
+    assert seen_everywhere(address, [tmp_path / "log.csv"])
+    with (tmp_path / "log.csv").open() as file:  # this path is another file in each process
+        assert not seen_everywhere(address, [Path(f"/dev/fd/{file.fileno()}")])
+    monkeypatch.setattr(split, "seen_everywhere", lambda *_: False)
+    with in_shards(tmp_path / "log.csv", ReadOptions(), 5000, ray=address) as log:
+        assert len(log) == len(small_log) and log.others and log.ray is None
+    assert "nodes cannot see" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["Longgame", "Polars"])
+def test_a_node_with_another_version_is_named(address, monkeypatch, name):
+    own = cluster.own_versions()
+    monkeypatch.setattr(cluster, "own_versions", lambda: own | {name: "0.0"})
+    monkeypatch.setattr(cluster, "_checked_nodes", set())
+    with pytest.raises(lg.InputError, match=f"127.0.0.1 has {name} {own[name]}, and this .* 0.0"):
+        list(spread(address, abs, [0]))
+
+
+def test_another_version_of_ray_is_named(address, monkeypatch):
+    ray.shutdown()
+    monkeypatch.setattr(ray, "__version__", "2.0.0")
+    with pytest.raises(lg.InputError, match=r"another version of Ray or Python.*2\.0\.0"):
+        connect(address)
+    ray.shutdown()
 
 
 def test_listing(address, small_model, monkeypatch):

@@ -14,11 +14,12 @@ from longgame.report.wording import Report
 
 if TYPE_CHECKING:
     from longgame.data.event_log import EventLog
+    from longgame.data.shards import ShardedLog
 
 _NAMED = 3  # categories or items, each way
 
 
-def say_what_was_read(log: "EventLog") -> None:
+def say_what_was_read(log: "EventLog | ShardedLog") -> None:
     taken = [f"{role} = {name!r}" for role, name in wording.columns_read(asdict(log.columns))]
     users = f" of {len(log.user_ids):,} users" if log.columns.user else ""
     say(f"Read {len(log):,} events{users} on {len(log.item_ids):,} items.")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 DEFAULT_SESSION_GAP_MINUTES = 30.0
+SHARD_EVENTS = 4_000_000
 
 
 @dataclass(frozen=True)

@@ -1,24 +1,27 @@
 """From a user's files or frame to the event table."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
+
+import polars as pl
 
 from longgame.core.errors import InputError
 from longgame.data.event_log import DEFAULT_SESSION_GAP_MINUTES, EventLog
 from longgame.data.new_events import read_new_events
-from longgame.data.reading.cells import CONTEXT, METRIC
+from longgame.data.reading.cells import CONTEXT, METRIC, Cells, read_cells
 from longgame.data.reading.decisions import with_decisions
 from longgame.data.reading.impressions import as_impressions
-from longgame.data.reading.log_files import find_logs
+from longgame.data.reading.log_files import Part, find_logs
 from longgame.data.reading.options import GivenColumns, ReadOptions
 from longgame.data.reading.parsing import parse_rows
 from longgame.data.reading.roles import METRIC_PREFIX
 from longgame.data.reading.rows import Rows, joined, to_log
 from longgame.io.column_names import matching
 from longgame.io.messages import option, quoted
-from longgame.io.period import Moment, Period
+from longgame.io.period import Moment
 from longgame.io.sources import Source
-from longgame.io.times import TimeStyle
 
 __all__ = ["read_log", "read_new_events"]
 
@@ -90,24 +93,7 @@ def read_log(
     Raises:
         InputError: If the log cannot be read, or could be read in two ways.
     """
-    given = GivenColumns(
-        *(user_column, item_column, time_column, feedback_column, session_column),
-        *(propensity_column, request_column, position_column, score_column),
-        context=_several(context_columns),
-        metrics=_several(metric_columns),
-        may_be_elsewhere=clicks is not None or decisions is not None,
-    )
-    style = TimeStyle(date_order, time_unit, time_format)
-    options = ReadOptions(
-        given,
-        style,
-        Period.of(since, until, style),
-        session_gap_minutes,
-        encoding,
-        decimal_mark,
-        feedback_values or {},
-        storage_options,
-    )
+    options = ReadOptions.of(locals())
     if isinstance(source, EventLog):
         if clicks is not None or options.period:
             raise InputError(
@@ -116,45 +102,75 @@ def read_log(
         if decisions is None:
             return source
         options = replace(options, gap_minutes=source.session_gap_minutes)
-        rows = Rows.of_log(source)
-    else:
-        rows = _read_rows(source, options, clicks)
-    if decisions is not None:
-        rows = with_decisions(rows, decisions, options)
-    _require_found("context", given.context, rows.extras(CONTEXT))
-    _require_found("metric", given.metrics, rows.extras(METRIC))
-    return to_log(rows, options.gap_minutes, ray)
+        return finished(Rows.of_log(source), options, ray)
+    return read_whole(open_log(source, options), options, ray)
 
 
-def _several(names: Sequence[str] | None) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(map(str, names or ()))
+class Opened(NamedTuple):
+    """The logs that are to be read as one, each as its parts, and what their choice left to say."""
+
+    logs: list[list[Part]]
+    notes: list[str]
 
 
-def _require_found(role: str, wanted: Sequence[str], found: list[str]) -> None:
-    """One file may lack a column, so long as another has it."""
-    for name in wanted:
-        if not (name.isdigit() or matching(found, [name, name.removeprefix(METRIC_PREFIX)])):
-            raise InputError(
-                f"There is no column {quoted(name)} for the {role} in any of the files. "
-                f"Check {option(f'--{role}-column')}."
-            )
-
-
-def _read_rows(source: Source, options: ReadOptions, clicks: Source | None) -> Rows:
+def open_log(source: Source, options: ReadOptions) -> Opened:
     logs, notes = find_logs(source, options)
-    if clicks is not None and sum(not log[0].is_dump for log in logs) > 1:
+    if options.clicks is not None and sum(not log[0].is_dump for log in logs) > 1:
         raise InputError("With --clicks, the files of impressions must all have the same columns.")
-    read = []
-    for parts in logs:
-        own = replace(options, given=parts[0].given)
-        if (rows := parse_rows(parts, own)).count:
-            read.append(as_impressions(rows, own, None if parts[0].is_dump else clicks))
-    if not read:
-        lack = "no events between --since and --until" if options.period else "no events"
-        raise InputError(
-            f"The log is empty: {logs[0][0].table.label} has column names and {lack}. "
-            "Check the export and its filters."
-        )
-    rows = joined(read)
-    rows.notes = [*notes, *rows.notes]
+    return Opened(logs, notes)
+
+
+def read_whole(opened: Opened, options: ReadOptions, ray: str | None) -> EventLog:
+    cells = (read_cells(parts, options) for parts in opened.logs)
+    if (rows := rows_of(opened, cells, options)).frame.is_empty():
+        raise empty_log(opened, options)
+    return finished(rows, options, ray)
+
+
+def rows_of(opened: Opened, cells: Iterable[Cells], options: ReadOptions) -> Rows:
+    """From each log's cells: all of them, or one shard's."""
+    read, unusable = [], []
+    for number, ((part, *_), its_cells) in enumerate(zip(opened.logs, cells, strict=True)):
+        own = replace(options, given=part.given, settled=options.settled.setdefault(number, {}))
+        if not its_cells:
+            continue
+        if (rows := parse_rows(part, its_cells, own)).frame.height:
+            read.append(as_impressions(rows, own, None if part.is_dump else options.clicks))
+        else:
+            unusable.append(rows)
+    rows = joined(read) if read else Rows(pl.DataFrame(), {}, opened.logs[0][0].columns, 0)
+    for each in unusable:
+        rows.count += each.count
+        rows.dropped = dict(Counter(rows.dropped) + Counter(each.dropped))
+    rows.notes = [*opened.notes, *rows.notes]
     return rows
+
+
+def finished(rows: Rows, options: ReadOptions, ray: str | None = None) -> EventLog:
+    if options.decisions is not None:
+        rows = with_decisions(rows, options.decisions, options)
+    if options.shard is not None:
+        return to_log(rows, options.gap_minutes, None)
+    require_found(options.given, rows.extras(CONTEXT), rows.extras(METRIC))
+    log = to_log(rows, options.gap_minutes, ray)
+    return replace(log, notes=tuple(map(str, log.notes)))
+
+
+def empty_log(opened: Opened, options: ReadOptions) -> InputError:
+    lack = "no events between --since and --until" if options.period else "no events"
+    return InputError(
+        f"The log is empty: {opened.logs[0][0].table.label} has column names and {lack}. "
+        "Check the export and its filters."
+    )
+
+
+def require_found(given: GivenColumns, context: Sequence[str], metrics: Sequence[str]) -> None:
+    """One file may lack a column, so long as another has it."""
+    roles = ("context", given.context, context), ("metric", given.metrics, metrics)
+    for role, wanted, found in roles:
+        for name in wanted:
+            if not (name.isdigit() or matching(found, [name, name.removeprefix(METRIC_PREFIX)])):
+                raise InputError(
+                    f"There is no column {quoted(name)} for the {role} in any of the files. "
+                    f"Check {option(f'--{role}-column')}."
+                )

@@ -1,7 +1,7 @@
 """What a log holds, and whether there is enough of it to learn from."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -58,6 +58,11 @@ class LogSummary:
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> "LogSummary":
+        parts = {"gaps": Gaps(**saved["gaps"]), "columns": Columns(**saved["columns"])}
+        return cls(**{**saved, **parts, **{n: tuple(saved[n]) for n in ("notes", "reasons")}})
+
 
 def summarise(log: EventLog) -> LogSummary:
     user, time, session = pl.col("user"), pl.col("time"), pl.col("session")
@@ -82,8 +87,7 @@ def summarise(log: EventLog) -> LogSummary:
     gaps = Gaps(len(hours), *(hours.quantile(share, "linear") for share in (0.1, 0.5, 0.9)))
     returning_users = returns["user"].n_unique()
     span_hours = (last - first) / _HOUR
-    reasons = tuple(_shortfalls(log, gaps, returning_users, span_hours))
-    return LogSummary(
+    summary = LogSummary(
         rows=log.rows,
         events=len(events),
         users=len(log.user_ids),
@@ -100,19 +104,40 @@ def summarise(log: EventLog) -> LogSummary:
         dropped=dict(log.dropped),
         columns=log.columns,
         notes=log.notes,
-        long_enough=not reasons,
-        reasons=reasons,
+        long_enough=True,
+        reasons=(),
         requests=log.events["request"].drop_nulls().n_unique() if "request" in log.events else 0,
         passed_over=len(log) - len(events),
     )
+    return _judged(summary)
 
 
-def _shortfalls(
-    log: EventLog, gaps: Gaps, returning_users: int, span_hours: float
-) -> Iterator[str]:
-    if len(log.user_ids) == 1:
+def combined(first: LogSummary, others: Sequence[LogSummary]) -> LogSummary:
+    """Of shards that share no users. The first gives the gaps' quantiles, and already has the
+    whole log's rows, items and notes."""
+    parts = [first, *others]
+    added = "events", "users", "sessions", "returning_users", "requests", "passed_over"
+    totals: dict[str, Any] = {name: sum(getattr(each, name) for each in parts) for name in added}
+    for name in ("repeat_share", "tie_share"):
+        totals[name] = sum(getattr(each, name) * each.events for each in parts)
+        totals[name] /= max(totals["events"], 1)
+    start, end = min(each.first_time for each in parts), max(each.last_time for each in parts)
+    span = (datetime.fromisoformat(end) - datetime.fromisoformat(start)) / timedelta(days=1)
+    gaps = replace(first.gaps, count=sum(each.gaps.count for each in parts))
+    whole = replace(first, gaps=gaps, first_time=start, last_time=end, span_days=span, **totals)
+    return _judged(whole)
+
+
+def _judged(summary: LogSummary) -> LogSummary:
+    reasons = tuple(_shortfalls(summary))
+    return replace(summary, long_enough=not reasons, reasons=reasons)
+
+
+def _shortfalls(log: LogSummary) -> Iterator[str]:
+    gaps, returning_users, span_hours = log.gaps, log.returning_users, 24 * log.span_days
+    if log.users == 1:
         yield "It has one user. Export more users, or check --user-column."
-    if len(log.item_ids) == 1:
+    if log.items == 1:
         yield "It has one item, so there is nothing to choose. Check --item-column."
     if log.columns.user is None:
         yield "It has no users, so it can teach immediate feedback and nothing about returns."
@@ -126,7 +151,7 @@ def _shortfalls(
             f"Returns for another session number {gaps.count:,}, and about {_FEWEST_RETURNS:,} are "
             "needed. Export more users or a longer period."
         )
-    if len(log.user_ids) > 1 and returning_users < _FEWEST_RETURNING_USERS:
+    if log.users > 1 and returning_users < _FEWEST_RETURNING_USERS:
         yield (
             f"Users who return number {returning_users:,}, and about {_FEWEST_RETURNING_USERS} are "
             "needed. Export more users."

@@ -14,6 +14,7 @@ from longgame.io.table import Table, flatten
 
 # A path, a list of paths or a frame. pandas may be absent, so its frames have no type to name.
 Source: TypeAlias = Any
+FRAME = "the frame"  # as a table's label
 
 
 def names_files(source: Source) -> bool:
@@ -58,8 +59,8 @@ def open_frame(source: Source) -> Table:
     if names and names == [str(position) for position in range(len(names))]:
         # pandas numbers the columns of a file that has no header.
         renamed = dict(zip(names, distinct_names([""] * len(names)), strict=True))
-        return Table("the frame", rows.rename(renamed), has_header=False)
-    return Table("the frame", rows)
+        return Table(FRAME, rows.rename(renamed), has_header=False)
+    return Table(FRAME, rows)
 
 
 def _plain(cell: Any) -> Any:

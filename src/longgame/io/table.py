@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
 import polars as pl
 
@@ -10,6 +11,7 @@ from longgame.core.errors import InputError
 from longgame.io.header import distinct_names
 
 HEAD_ROWS = 200
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,13 +49,17 @@ class Table:
     def collect(
         self, query: Callable[[pl.LazyFrame], pl.LazyFrame] = pl.LazyFrame.lazy
     ) -> pl.DataFrame:
+        return self.read(lambda rows: query(rows).collect(engine="streaming"))
+
+    def read(self, action: Callable[[pl.LazyFrame], Result]) -> Result:
+        """`action` on the rows. It is started again if they have to be read the slower way."""
         try:
             try:
-                return query(self.rows).collect(engine="streaming")
+                return action(self.rows)
             except pl.exceptions.PolarsError:
                 if self.reread is None:
                     raise
-                return query(self.reread()).collect(engine="streaming")
+                return action(self.reread())
         except (pl.exceptions.PolarsError, OSError) as error:
             raise unreadable_file(self.label, error) from error
 

@@ -30,7 +30,7 @@ class LiveCatalogue:
         catalogue = fitted.scorer.catalogue
         self.modelled = count = len(catalogue)
         self.names = noise_names(catalogue.names)
-        self.logged = np.bincount(fitted.histories.timeline.item, minlength=count)
+        self.logged = fitted.histories.item_events(count)
         self.retired, self.offered = np.zeros(count, bool), np.ones(count, bool)
         self.added: set[str] = set()  # new to the model, and added or retired by name
         self.strangers: set[str] = set()  # the latest unknown candidates, which may be retired

@@ -25,6 +25,7 @@ from longgame.ranking.pipeline import batches, rank_together, uncertainty
 from longgame.ranking.rules import ItemCodes, checked_id
 from longgame.ranking.scorer import MOST_RELEVANT, ValueScorer
 from longgame.state.feature_context import chunks, some_rows
+from longgame.state.histories import Histories
 
 _USERS_AT_ONCE, _USERS_A_THREAD = 8192, 512
 _BYTES_A_ROW = 72
@@ -34,10 +35,11 @@ _TRIAL_USERS = 256
 
 
 class _Task(NamedTuple):
-    """`pairs` are tables of `place` among the users, `item` code and perhaps `score`."""
+    """Some users, and tables of their `place` among all, an `item` code and perhaps a `score`."""
 
     places: np.ndarray
-    codes: np.ndarray
+    codes: np.ndarray  # in `histories`
+    histories: Histories
     candidates: pl.DataFrame | None
     excluded: pl.DataFrame | None
 
@@ -75,11 +77,13 @@ def batch_recommend(
     if offered is None:
         fitted = _indexed(fitted, query.k)
 
-    whole = _Task(np.arange(len(users)), fitted.histories.codes(users), offered, excluded)
-    tasks = [_part(whole, part) for part in chunks(len(users), _USERS_AT_ONCE)]
-    lists = pl.concat(
-        counted("Listing", spread(ray, _lists, tasks, fitted, query, seed), len(tasks))
-    )
+    histories = fitted.histories
+    whole = _Task(np.arange(len(users)), histories.codes(users), histories, offered, excluded)
+    parts = list(chunks(len(users), _USERS_AT_ONCE))
+    # A task carries its own users' histories, so that no worker is sent them all.
+    tasks = (_on_its_own(_part(whole, part)) for part in parts)
+    bare = replace(fitted, histories=histories.only(whole.codes[:0]))
+    lists = pl.concat(counted("Listing", spread(ray, _lists, tasks, bare, query, seed), len(parts)))
     names = pl.Series(
         codes.ids(np.arange(lists["item"].to_numpy().max(initial=-1) + 1)), dtype=pl.String
     )
@@ -142,7 +146,13 @@ def _part(task: _Task, part: slice) -> _Task:
         first, stop = np.searchsorted(table["place"].to_numpy(), [places[0], places[-1] + 1])
         return table[int(first) : int(stop)]
 
-    return _Task(places, task.codes[part], own(task.candidates), own(task.excluded))
+    return _Task(places, task.codes[part], task.histories, own(task.candidates), own(task.excluded))
+
+
+def _on_its_own(task: _Task) -> _Task:
+    kept, codes = np.unique(task.codes.clip(0), return_inverse=True)
+    codes = np.where(task.codes < 0, -1, codes)
+    return task._replace(codes=codes, histories=task.histories.only(kept))
 
 
 def _lists(task: _Task, fitted: Fitted, query: Query, seed: int | None) -> pl.DataFrame:
@@ -172,7 +182,7 @@ def _listed(task: _Task, fitted: Fitted, query: Query, seed: int | None) -> pl.D
         width = len(fitted.scorer.catalogue) if query.among is None else query.among.shape[1]
         shape = len(task.places), min(query.k, width + len(query.rules.pin))
         query = replace(query, uniforms=np.random.default_rng([seed, task.places[0]]).random(shape))
-    histories, tables, done = fitted.histories, [], 0
+    histories, tables, done = task.histories, [], 0
     past = histories.of_users(task.codes)
     bounds = np.searchsorted(past.user, np.arange(len(task.codes) + 1))
     requests = histories.requests(past, bounds[:-1], bounds[1:])

@@ -43,7 +43,7 @@ def effects(fitted: Fitted, by: str | None = None, outcome: str | None = None) -
         raise InputError(f"The model has no outcome {outcome!r}. It has: {', '.join(kinds)}.")
     belief = value.posterior.belief(_IMPRESSIONS * value.rule.in_a_month(kinds[outcome]))
     names, shares = catalogue.ids, None
-    events = np.bincount(fitted.histories.timeline.item, minlength=len(catalogue))
+    events = fitted.histories.item_events(len(catalogue))
     if by is not None:
         tags = catalogue.tags(by)
         names, members = pl.Series(list(tags.names), dtype=pl.String), tags.items[:, :-1]

@@ -1,24 +1,33 @@
 """`fit`: an event log in, a model out."""
 
+import inspect
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from longgame.core.errors import InputError
 from longgame.data.event_log import EventLog
 from longgame.data.read import read_log
+from longgame.data.reading.options import ReadOptions
+from longgame.data.shards import ShardedLog, in_shards
 from longgame.data.side_tables import read_side_table
 from longgame.io.sources import Source
 from longgame.model.fitting.learn import judged_model, lay_groundwork, scorer_of
+from longgame.model.fitting.other_shards import OtherShards
 from longgame.model.fitting.prepare import SideTables
-from longgame.model.fitting.resource_checks import require_room_to_fit
+from longgame.model.fitting.resource_checks import disk_for_shards, require_room_to_fit
 from longgame.model.model import Model
-from longgame.model.run_folder import claimed
+from longgame.model.run_folder import SHARDS, claimed
+from longgame.model.saving import read_model
 from longgame.model.settings import FitSettings
 from longgame.offline.loop import Callback
 from longgame.value.rewards import RewardFunction
+
+_READING = inspect.signature(read_log).parameters.keys() - {"source", "ray"}
 
 
 def fit(
@@ -40,7 +49,8 @@ def fit(
     """Learn what is relevant and what brings users back, choose a step, and judge it.
 
     Args:
-        log: An `EventLog`, or anything that `read_log` takes.
+        log: An `EventLog`, or anything that `read_log` takes. A large log that has not been read
+            yet is split into shards on disk, so it need not fit in memory.
         algorithm: The actor and critic: "resact", or a baseline such as "iql".
         reward: "return", "length", "both", "feedback" or a metric's name; weights on several,
             such as `{"return": 0.7, "revenue": 0.3}`; or a function from a Polars frame of sessions
@@ -54,7 +64,8 @@ def fit(
         out: A folder to save the model in. The same call then continues an interrupted run.
         callback: Told of the progress of each phase of training.
         ray: The address of a Ray cluster to share the work on the log.
-        **settings: `seed`, `steps`, `floors` and the rest of those in docs/settings.md.
+        **settings: `seed`, `steps`, `floors` and the rest of those in docs/settings.md. The
+            keywords of `read_log`, such as `user_column` and `since`, say how to read the log.
 
     Returns:
         The model. Its `report` has the verdict.
@@ -73,7 +84,7 @@ def fit(
 
 def fit_with(
     log: EventLog | Source,
-    tables: Callable[[EventLog], SideTables],
+    tables: Callable[[ShardedLog], SideTables],
     out: str | Path | None,
     callback: Callback | None,
     ray: str | None,
@@ -85,23 +96,51 @@ def fit_with(
 ) -> Model:
     """`fit`, with the side tables read by a function of the caller's."""
     function = reward if callable(reward) else None
+    reading = {name: settings.pop(name) for name in _READING & settings.keys()}
     checked = FitSettings.of(
         algorithm, preset, settings | {"reward": "custom" if function else reward}
     )
-    with claimed(out) as folder:
-        events = read_log(log, ray=ray)
-        require_room_to_fit(events, checked.log, folder)
+    with claimed(out) as folder, _sharded(log, reading, checked, folder, ray) as whole:
+        side = tables(whole)
+        require_room_to_fit(whole.sample, checked.log, folder)
+        others = OtherShards(whole, side.users)
         ground = lay_groundwork(
-            events, checked, tables(events), function, folder=folder, callback=callback, ray=ray
+            whole.sample,
+            checked,
+            side,
+            function,
+            folder=folder,
+            callback=callback,
+            ray=ray,
+            others=others,
         )
-        model = Model(judged_model(ground, scorer_of(ground, checked, folder, callback), checked))
+        fitted = judged_model(ground, scorer_of(ground, checked, folder, callback), checked)
+        del ground
+        model = Model(others.completed(fitted))
         if folder:
             model._write(folder)
+            if whole.others:  # so that it lets go of the scratch files
+                model = Model(read_model(folder))
     return model
 
 
+def _sharded(
+    log: EventLog | Source,
+    reading: Mapping[str, Any],
+    settings: FitSettings,
+    folder: Path | None,
+    ray: str | None,
+) -> AbstractContextManager[ShardedLog]:
+    if not isinstance(log, EventLog):
+        place, disk = folder and folder / SHARDS, disk_for_shards(folder is not None)
+        return in_shards(log, ReadOptions.of(reading), settings.log.shard_events, place, ray, disk)
+    if reading:
+        raise InputError(f"The log has been read already. Give {min(reading)}= to read_log.")
+    return nullcontext(ShardedLog.of(log))
+
+
 def read_tables(
-    log: EventLog,
+    log: EventLog | ShardedLog,
     items: Source | None,
     users: Source | None,
     item_vectors: Source | None,

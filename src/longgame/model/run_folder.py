@@ -14,6 +14,7 @@ from longgame.core.errors import InputError, StorageError
 
 MODEL = "longgame-model.safetensors"
 CHECKPOINTS = "policy.checkpoint", "behaviour.checkpoint"
+SHARDS = "longgame-shards"
 DEMO_LOG = "longgame-demo-log.csv"
 _LOCK = ".longgame.lock"
 
@@ -59,7 +60,7 @@ def refuse_others(folder: Path) -> None:
         raise InputError(f"{folder} is a file, and a run needs a folder. Choose another path.")
     names = sorted(entry.name for entry in folder.iterdir())
     others = [name for name in names if name != _LOCK and not name.endswith(PARTIAL_SUFFIX)]
-    if others and not {MODEL, DEMO_LOG, *CHECKPOINTS} & set(others):
+    if others and not {MODEL, DEMO_LOG, SHARDS, *CHECKPOINTS} & set(others):
         raise InputError(
             f"{folder} already holds something else ({others[0]}), so nothing was written. "
             "Choose a new or empty folder, or that of an earlier run."

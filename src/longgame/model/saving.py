@@ -14,7 +14,7 @@ from longgame.core.errors import StorageError
 from longgame.data.event_log import Columns
 from longgame.data.timeline import Split, Timeline
 from longgame.model.fitted import Fitted
-from longgame.model.run_folder import CHECKPOINTS, MODEL
+from longgame.model.run_folder import CHECKPOINTS, MODEL, SHARDS
 from longgame.offline.trained import Trained
 from longgame.ranking.candidates import Repeats, Scorer
 from longgame.ranking.catalogue import Catalogue
@@ -37,6 +37,7 @@ from longgame.value.rewards import RewardRule
 
 MODEL_VERSION = 2
 _EVENTS = "user", "item", "time", "session", "feedback"
+_MAPPED = "events.", "user_features"  # these grow with the log
 _CATALOGUE = "vectors", "effect", "popularity"
 _ENCODERS: dict[str, Any] = {
     "item": FeatureEncoder,
@@ -94,14 +95,15 @@ def write_model(fitted: Fitted, folder: Path) -> None:
 
 def read_model(folder: Path) -> Fitted:
     if not (folder / MODEL).exists():
-        unfinished = any((folder / name).exists() for name in CHECKPOINTS)
+        unfinished = any((folder / name).exists() for name in (*CHECKPOINTS, SHARDS))
         raise StorageError(
             f"The fit in {folder} did not finish. Run the same fit again to continue it."
             if unfinished
             else f"There is no model in {folder}: {MODEL} is missing. Check the path, or make "
             f"one with: longgame fit LOG --out {folder}"
         )
-    return from_archive(read_archive(folder / MODEL, "model", MODEL_VERSION, {1: _from_format_1}))
+    migrations = {1: _from_format_1}
+    return from_archive(read_archive(folder / MODEL, "model", MODEL_VERSION, migrations, _MAPPED))
 
 
 def to_archive(fitted: Fitted) -> Archive:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import Field
 
 from longgame.core.settings import Settings
+from longgame.data.event_log import SHARD_EVENTS
 from longgame.offline.algorithm import TrainSettings
 from longgame.offline.algorithms import method_name, method_settings
 from longgame.ranking.candidates import PAGE
@@ -26,6 +27,7 @@ class LogSettings(Settings):
     text_encoder: str | None = None
     value_model: bool = True
     value_events: int = Field(300_000, ge=1000)
+    shard_events: int = Field(SHARD_EVENTS, ge=1000)
     item_effects: bool = True
     repeats: bool | None = None
     log_kind: Literal["choices", "impressions"] | None = None

@@ -1,6 +1,7 @@
 """What each user did up to the end of the log, and how later events join it."""
 
-from collections.abc import Iterable
+from bisect import bisect_left
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -8,8 +9,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from longgame.core.mapped import blocks
 from longgame.data.timeline import Timeline
 from longgame.state.pooled import Requests, first_at_least, read_only
+
+_MOST_HASHED = 250_000  # users; more would take too much memory, and are found by bisection
 
 
 class Joined(NamedTuple):
@@ -19,7 +23,10 @@ class Joined(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Histories:
-    """`user_ids` are sorted, and include users known only by their features. Times are in µs."""
+    """`user_ids` are sorted, and include users known only by their features. Times are in µs.
+
+    A large timeline is mapped from disk. Read some users' rows, or go through it in `blocks`.
+    """
 
     user_ids: pl.Series
     user_features: np.ndarray
@@ -31,19 +38,33 @@ class Histories:
     @cached_property
     def bounds(self) -> np.ndarray:
         """User u's events are the rows from `bounds[u]` to `bounds[u + 1]`."""
-        codes = np.arange(len(self.user_ids) + 1, dtype=self.timeline.user.dtype)
-        return np.searchsorted(self.timeline.user, codes)
+        return np.append(0, _counts(self.timeline.user, len(self.user_ids)).cumsum())
+
+    def item_events(self, size: int) -> np.ndarray:
+        """How many events each item has, in an array of `size` entries."""
+        return _counts(self.timeline.item, size)
+
+    def item_totals(self, size: int, of: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """The same, but the sum of a function of the events' feedback."""
+        pairs = zip(blocks(self.timeline.item), blocks(self.timeline.feedback), strict=True)
+        return sum((np.bincount(item, of(each), size) for item, each in pairs), np.zeros(size))
 
     @cached_property
     def _codes(self) -> dict[str, int]:
         return {user: code for code, user in enumerate(self.user_ids)}
 
     def find(self, user: str) -> int | None:
-        return self._codes.get(user)
+        if len(self.user_ids) <= _MOST_HASHED:
+            return self._codes.get(user)
+        code = bisect_left(self.user_ids, user)
+        return code if code < len(self.user_ids) and self.user_ids[code] == user else None
 
     def codes(self, users: Iterable[str]) -> np.ndarray:
         """With −1 for a user who is not known."""
-        return np.array([self._codes.get(user, -1) for user in users], np.int64)
+        if isinstance(users, pl.Series):
+            places = self.user_ids.search_sorted(users).clip(0, len(self.user_ids) - 1)
+            return np.where(self.user_ids.gather(places) == users, places.cast(pl.Int64), -1)
+        return np.array([-1 if (at := self.find(user)) is None else at for user in users], np.int64)
 
     def features_of(self, codes: np.ndarray) -> np.ndarray:
         return self.user_features[codes] * (codes >= 0)[:, None]
@@ -55,6 +76,11 @@ class Histories:
         rows = np.arange(counts.sum()) + np.repeat(starts - counts.cumsum() + counts, counts)
         user = np.arange(len(codes), dtype=np.int32).repeat(counts)
         return replace(self.timeline.select(rows), user=user)
+
+    def only(self, codes: np.ndarray) -> "Histories":
+        """Those of some users, in memory. `codes` must rise."""
+        ids, features = self.user_ids.gather(codes), self.user_features[codes]
+        return replace(self, user_ids=ids, user_features=features, timeline=self.of_users(codes))
 
     def joined(self, old: Timeline, new: Timeline) -> Joined:
         """Both sets of events in order, and in sessions. An event that is in both counts once.
@@ -98,6 +124,10 @@ class Histories:
         goes_on = (end > start) & (now - timeline.time[end - 1] <= self.session_gap)
         opening = first_at_least(read_only(timeline.session), start, end, timeline.session[end - 1])
         return Requests(start, np.where(goes_on, opening, end), end, now)
+
+
+def _counts(codes: np.ndarray, size: int) -> np.ndarray:
+    return sum((np.bincount(part, minlength=size) for part in blocks(codes)), np.zeros(size, "i8"))
 
 
 def coinciding(old: Timeline, new: Timeline) -> np.ndarray:

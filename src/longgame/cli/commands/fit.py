@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -18,6 +18,10 @@ from longgame.cli.settings_options import (
     gather,
 )
 from longgame.cli.summaries import print_fit, say_what_was_read
+
+if TYPE_CHECKING:
+    from longgame.data.shards import ShardedLog
+    from longgame.model.fitting.prepare import SideTables
 
 
 def _table(description: str) -> typer.models.OptionInfo:
@@ -65,7 +69,6 @@ def command(
 ) -> None:
     """Learn a long-term policy from a log, judge it, and save it. Run it again to resume."""
     from longgame.model.fit import fit_with, read_tables
-    from longgame.model.run_folder import refuse_others
 
     chosen = gather(
         settings,
@@ -82,14 +85,15 @@ def command(
         departure=departure,
         churn_days=churn_days,
     )
-    refuse_others(out)
-    events = options.read(log, ray)
-    say_what_was_read(events)
-    id_columns = item_id_column, user_id_column
-    tables = read_tables(events, items, users, item_vectors, *id_columns, options.encoding)
+
+    def tables(read: "ShardedLog") -> "SideTables":
+        say_what_was_read(read)
+        id_columns = item_id_column, user_id_column
+        return read_tables(read, items, users, item_vectors, *id_columns, options.encoding)
+
     try:
         with training_progress() as progress:
-            model = fit_with(events, lambda _: tables, out, progress, ray, **chosen)
+            model = fit_with(log, tables, out, progress, ray, **chosen | options.arguments())
     except KeyboardInterrupt:
         say("Stopped. The same command continues from the last checkpoint.")
         raise

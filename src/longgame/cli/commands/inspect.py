@@ -17,9 +17,12 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON alone.")] = False,
 ) -> None:
     """Show how a log is read, and whether it is long enough to learn from."""
-    from longgame.data.summary import summarise
+    from longgame.data.event_log import SHARD_EVENTS
+    from longgame.data.reading.options import ReadOptions
+    from longgame.data.shards import in_shards
 
-    summary = summarise(options.read(log))
+    with in_shards(log, ReadOptions.of(options.arguments()), SHARD_EVENTS) as read:
+        summary = read.summary
     if as_json:
         print_json(summary.to_dict())
         return

@@ -8,8 +8,9 @@ from longgame.core.errors import InputError
 from longgame.data.reading import usual_names as usual
 from longgame.data.reading.cells import METRIC
 from longgame.data.reading.feedback import to_feedback, unreadable_feedback
-from longgame.data.reading.options import ReadOptions
+from longgame.data.reading.options import Buckets, ReadOptions
 from longgame.data.reading.parsing import to_measures, to_positions
+from longgame.data.reading.remarks import Note
 from longgame.data.reading.rows import Rows
 from longgame.io.column_names import UsualNames, find_column, matching
 from longgame.io.ids import to_ids
@@ -33,19 +34,22 @@ def with_clicks(rows: Rows, source: Source, options: ReadOptions) -> Rows | None
 
     Returns the clicks that no impression led to, as events, if they say who, what and when.
     """
-    clicks = _read_clicks(source, rows, options)
+    is_first = "clicks" not in options.settled
+    clicks = options.once("clicks", lambda: _read_clicks(source, rows, options))
+    if options.shard is not None:
+        clicks = clicks.filter(_is_of_shard(clicks, rows, options.shard))
     coded = clicks.with_columns(
         rows.coded(role, clicks[role]).alias(role) for role in rows.ids if role in clicks
     )
     shown = rows.frame.with_columns(feedback=pl.lit(0, pl.Float32))
     rows.frame, is_matched = credit(shown, coded, options.gap_minutes)
     rows.columns = replace(rows.columns, feedback=rows.columns.feedback or "clicks")
-    if clicks.height and not is_matched.any():
+    if is_first and (clicks.height or options.shard) and not is_matched.any():
         raise InputError(
             "No click matches an impression. Check that both files cover the same period, and "
             "that they spell their requests, users and items alike."
         )
-    rows.notes.append(f"{is_matched.sum():,} clicks were joined to their impressions.")
+    rows.notes.append(Note("", int(is_matched.sum()), " clicks were joined to their impressions."))
     rest, events = clicks.filter(~is_matched), None
     if {"user", "item", "time"} <= set(rest.columns):
         rest = rest.filter(options.period.holds(pl.col("time")).fill_null(True))
@@ -55,10 +59,22 @@ def with_clicks(rows: Rows, source: Source, options: ReadOptions) -> Rows | None
         usable = rest.drop_nulls(["user", "item"]).filter(is_covered)
         if usable.height:
             events = Rows.of_ids(usable.drop("request", "position", strict=False), rows.columns)
-            rows.notes.append(f"{usable.height:,} clicks with no impression count as events.")
+            rows.notes.append(
+                Note("", usable.height, " clicks with no impression count as events.")
+            )
     if lost := rest.height - (events.count if events else 0):
-        rows.notes.append(f"{lost:,} clicks match no impression, and were left out.")
+        rows.notes.append(Note("", lost, " clicks match no impression, and were left out."))
     return events
+
+
+def _is_of_shard(clicks: pl.DataFrame, rows: Rows, shard: Buckets) -> pl.Series:
+    """A click that names no user belongs where its request is."""
+    is_own = pl.repeat(False, clicks.height, eager=True)
+    if "request" in clicks:
+        is_own = clicks["request"].is_in(rows.ids["request"].implode()).fill_null(False)
+    if "user" in clicks:
+        is_own = shard.has(clicks["user"]).zip_with(clicks["user"].is_not_null(), is_own)
+    return is_own
 
 
 def credit(

@@ -9,6 +9,7 @@ from longgame.core.errors import InputError
 from longgame.data.reading.cells import CONTEXT
 from longgame.data.reading.feedback import to_propensities
 from longgame.data.reading.options import ReadOptions
+from longgame.data.reading.remarks import Note
 from longgame.data.reading.rows import Rows, joined
 from longgame.io.column_names import find_column
 from longgame.io.ids import to_ids
@@ -25,7 +26,9 @@ def with_decisions(rows: Rows, source: Source, options: ReadOptions) -> Rows:
     The list's other items were passed over, and get feedback 0. A reward that no event claims goes
     to the first item. Where the log has no feedback, its own events get 1.
     """
-    shown = _shown(source, options)
+    shown = options.once("decisions", lambda: _shown(source, options))
+    if options.shard is not None:
+        shown = shown.filter(options.shard.has(shown["user"]))
     events = rows.frame
     if "feedback" not in events:
         events = events.with_columns(feedback=pl.lit(1, pl.Float32))
@@ -78,7 +81,7 @@ def with_decisions(rows: Rows, source: Source, options: ReadOptions) -> Rows:
     )
     listed = Rows.of_ids(lists.drop("entry", "event_time", "reward", "is_taken"), columns)
     listed.count = added
-    listed.notes = [f"The decisions add {added:,} items that were shown and passed over."]
+    listed.notes = [Note("The decisions add ", added, " items that were shown and passed over.")]
     return joined([rows, listed])
 
 

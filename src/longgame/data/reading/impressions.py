@@ -8,6 +8,7 @@ from longgame.data.reading.clicks import credit, with_clicks
 from longgame.data.reading.feedback import means_shown
 from longgame.data.reading.lists import LIST_POSITION
 from longgame.data.reading.options import ReadOptions
+from longgame.data.reading.remarks import Note
 from longgame.data.reading.rows import Rows, joined
 from longgame.io.messages import option, quoted
 from longgame.io.sources import Source
@@ -22,24 +23,25 @@ def as_impressions(rows: Rows, options: ReadOptions, clicks: Source | None) -> R
     """Give requests, positions and `passed_over` to an impression log, and leave others plain."""
     is_one_step = rows.columns.user is None
     if is_one_step:
-        _give_each_request_a_user(rows)
+        _give_each_request_a_user(rows, options)
     _drop_wrong_guesses(rows, options)
     is_told = options.given.says_impressions() or clicks is not None or is_one_step
-    if not (is_told or _shows_impressions(rows)):
+    if not (is_told or options.once("impressions", lambda: _shows_impressions(rows))):
         _drop(rows, "request", "position", *([] if options.given.score else ["score"]))
         return rows
 
     unmatched = None
     if clicks is not None:
         unmatched = with_clicks(rows, clicks, options)
-    elif "feedback" in rows.frame and _is_a_stream(rows):
+    elif "feedback" in rows.frame and options.once("stream", lambda: _is_a_stream(rows)):
         _join_responses(rows, options)
     is_listed = pl.lit(clicks is not None or is_one_step) | pl.any_horizontal(
         pl.col("^(request|position)$").is_not_null(), False
     )
     if "feedback" in rows.frame:
         is_silent = _feedback.is_null() & is_listed & (not rows.columns.unknown_words)
-        is_passed_over = (_feedback == 0) & (is_listed | _is_a_stream(rows)) | is_silent
+        is_stream = options.once("stream once joined", lambda: _is_a_stream(rows))
+        is_passed_over = (_feedback == 0) & (is_listed | is_stream) | is_silent
         rows.frame = rows.frame.with_columns(passed_over=is_passed_over.fill_null(False))
         rows.columns = replace(rows.columns, zero_is_passed_over=True)
         is_listed |= pl.col("passed_over")
@@ -48,7 +50,7 @@ def as_impressions(rows: Rows, options: ReadOptions, clicks: Source | None) -> R
             "No column says which items were taken, so every row counts as an event. If some were "
             f"only shown, give {option('--feedback-column')} or {option('--clicks')}."
         )
-    _count_from_one(rows)
+    _count_from_one(rows, options)
     _number_requests(rows, is_listed)
     return joined([rows, unmatched]) if unmatched else rows
 
@@ -58,7 +60,7 @@ def _drop(rows: Rows, *roles: str) -> None:
     rows.columns = replace(rows.columns, **dict.fromkeys(roles))  # type: ignore[arg-type]
 
 
-def _give_each_request_a_user(rows: Rows) -> None:
+def _give_each_request_a_user(rows: Rows, options: ReadOptions) -> None:
     if "request" in rows.frame and not rows.frame["request"].has_nulls():
         rows.frame = rows.frame.with_columns(user=_request)
         rows.ids["user"] = rows.ids["request"]
@@ -71,6 +73,8 @@ def _give_each_request_a_user(rows: Rows) -> None:
             frame = frame.with_columns(user=first.rank("dense").cast(pl.Int32) - 1)
         names = (frame["user"].unique().sort() + 1).cast(pl.String)
         rows.frame, rows.ids["user"] = frame, names.str.zfill(len(str(len(names))))
+        if options.shard is not None:
+            rows.ids["user"] = f"{options.shard.first}-" + rows.ids["user"]
     rows.notes.append(
         "The log has no users, so each request counts as a user of its own, and only immediate "
         f"feedback can be learnt. If it does have users, name them with {option('--user-column')}."
@@ -82,12 +86,13 @@ def _drop_wrong_guesses(rows: Rows, options: ReadOptions) -> None:
     frame = rows.frame
     if "position" in frame and not options.given.position:
         is_place = (_position.min() <= 1) & (_position.max() <= _LONGEST_GUESSED_LIST)
-        if not frame.select(is_place).item():
+        if not options.once("is a place", lambda: frame.select(is_place).item()):
             _drop(rows, "position")
     if "request" in frame and not options.given.request:
         delay = _time - _time.min().over("user", "request")
         is_prompt = delay <= options.gap_minutes * 60 * MICROSECONDS
-        if (frame.filter(_request.is_not_null()).select(is_prompt.mean()).item() or 0) < 0.9:
+        share = frame.lazy().filter(_request.is_not_null()).select(is_prompt.mean())
+        if options.once("prompt share", lambda: share.collect().item() or 0) < 0.9:
             _drop(rows, "request")
 
 
@@ -136,12 +141,12 @@ def _join_responses(rows: Rows, options: ReadOptions) -> None:
         # The items of one order were a list in the file, and never a ranking.
         alone = alone.with_columns(position=pl.lit(None, pl.Int16))
     rows.frame = pl.concat([shown, rest, alone])
-    if is_matched.any():
-        rows.notes.append(f"{is_matched.sum():,} responses were joined to their impressions.")
+    if count := int(is_matched.sum()):
+        rows.notes.append(Note("", count, " responses were joined to their impressions."))
 
 
-def _count_from_one(rows: Rows) -> None:
-    if "position" in rows.frame and rows.frame["position"].min() == 0:
+def _count_from_one(rows: Rows, options: ReadOptions) -> None:
+    if "position" in rows.frame and options.once("least", rows.frame["position"].min) == 0:
         rows.frame = rows.frame.with_columns(_position + 1)
         rows.notes.append(
             f"Column {quoted(rows.columns.position)} counts from 0, so 1 was added to it."

@@ -7,6 +7,8 @@ from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from longgame.core.errors import InputError
 from longgame.data.event_log import Columns
 from longgame.data.reading.contents import Contents
@@ -149,6 +151,11 @@ def _as_part(tables: list[Table], given: GivenColumns) -> Part | InputError:
             tables = [table.then(lambda rows: rows.with_row_index(_ROW_ORDER)) for table in tables]
             given = replace(given, time=_ROW_ORDER)
         steps, given = list_steps(tables[0], given)
+        if steps:  # a row may become many
+            head = tables[0].head
+            after = tables[0].collect(lambda _: reduce(pl.LazyFrame.pipe, steps, head.lazy()))
+            growth = after.height / max(head.height, 1)
+            tables = [replace(t, rough_height=round(t.rough_height * growth)) for t in tables]
         tables = [reduce(Table.then, steps, table) for table in tables]
         return Part(tables, given, *find_roles(Contents(tables), given), is_dump=False)
     except InputError as error:

@@ -1,16 +1,21 @@
 """What the caller of `read_log` said about the log."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
+from typing import Any, NamedTuple, TypeVar
+
+import polars as pl
 
 from longgame.core.errors import InputError
 from longgame.data.event_log import DEFAULT_SESSION_GAP_MINUTES
 from longgame.io.messages import option, quoted
 from longgame.io.period import Period
+from longgame.io.sources import Source
 from longgame.io.times import TimeStyle
 
+Answer = TypeVar("Answer")
 NO_COLUMN = "none"
 ROLES = (
     *("user", "item", "time", "feedback", "session", "propensity"),
@@ -47,8 +52,27 @@ class GivenColumns:
         return bool(self.named([]).keys() & {"request", "position"})
 
 
+class Buckets(NamedTuple):
+    """The users whose ids hash to buckets `first` up to `stop`, out of 2 ** `bits`."""
+
+    first: int
+    stop: int
+    bits: int
+
+    def has(self, ids: pl.Series) -> pl.Series:
+        return bucket_of(ids, self.bits).is_between(self.first, self.stop, closed="left")
+
+
+def bucket_of(ids: pl.Series, bits: int) -> pl.Series:
+    """From the hash's leading bits, so that more bits split the same buckets further."""
+    return ids.hash(seed=0) // 2 ** (64 - bits)
+
+
 @dataclass(frozen=True)
 class ReadOptions:
+    """`shard` is set where only some users' rows are being read. `settled` then holds what the
+    cells of the first shard showed, so that all shards are read alike."""
+
     given: GivenColumns = field(default_factory=GivenColumns)
     style: TimeStyle = field(default_factory=TimeStyle)
     period: Period = field(default_factory=Period)
@@ -57,6 +81,40 @@ class ReadOptions:
     decimal_mark: str | None = None
     feedback_values: Mapping[str, float] = field(default_factory=dict)
     storage_options: Mapping[str, str] | None = None
+    clicks: Source | None = None
+    decisions: Source | None = None
+    shard: Buckets | None = None
+    settled: dict[object, Any] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> "ReadOptions":
+        """From some or all of `read_log`'s keywords."""
+        get = keywords.get
+        given = GivenColumns(
+            **{role: get(f"{role}_column") for role in ROLES},
+            context=_several(get("context_columns")),
+            metrics=_several(get("metric_columns")),
+            may_be_elsewhere=get("clicks") is not None or get("decisions") is not None,
+        )
+        style = TimeStyle(get("date_order"), get("time_unit"), get("time_format"))
+        return cls(
+            given,
+            style,
+            Period.of(get("since"), get("until"), style),
+            get("session_gap_minutes", DEFAULT_SESSION_GAP_MINUTES),
+            get("encoding", "utf-8"),
+            get("decimal_mark"),
+            get("feedback_values") or {},
+            get("storage_options"),
+            get("clicks"),
+            get("decisions"),
+        )
+
+    def once(self, question: str, work_out: Callable[[], Answer]) -> Answer:
+        """The answer that the first shard gave."""
+        if question not in self.settled:
+            self.settled[question] = work_out()
+        return self.settled[question]
 
     def __post_init__(self) -> None:
         if not (isinstance(self.gap_minutes, Real) and 0 <= float(self.gap_minutes) < math.inf):
@@ -74,3 +132,7 @@ class ReadOptions:
                     f"{option('--feedback-value')} pairs text with a finite number, "
                     f"not {word!r} with {value!r}."
                 )
+
+
+def _several(names: Sequence[str] | None) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(map(str, names or ()))

@@ -9,7 +9,7 @@ import polars as pl
 from longgame.core.errors import InputError
 from longgame.data.event_log import Columns, EventLog
 from longgame.data.reading.cells import CONTEXT, METRIC
-from longgame.data.reading.remarks import remarks
+from longgame.data.reading.remarks import Note, remarks
 from longgame.data.sessions import in_sessions, in_sessions_by_user
 from longgame.io.ids import drop_unused_ids, encode_ids
 
@@ -32,13 +32,7 @@ class Rows:
 
     @classmethod
     def of_log(cls, log: EventLog) -> "Rows":
-        extras = [
-            column.alias(prefix + column.name)
-            for prefix, table in ((CONTEXT, log.context), (METRIC, log.metrics))
-            if table is not None
-            for column in table
-        ]
-        frame = log.events.with_columns(extras).drop([] if log.columns.session else ["session"])
+        frame = as_one_frame(log).drop([] if log.columns.session else ["session"])
         ids = {"user": log.user_ids, "item": log.item_ids}
         return cls(frame, ids, log.columns, log.rows, log.dropped, list(log.notes))
 
@@ -64,6 +58,16 @@ class Rows:
         for role in self.ids.keys() & {"user", "item"}:
             codes, self.ids[role] = drop_unused_ids(self.frame[role], self.ids[role])
             self.frame = self.frame.with_columns(codes.alias(role))
+
+
+def as_one_frame(log: EventLog) -> pl.DataFrame:
+    """The events, then `context NAME` and `metric NAME`."""
+    return log.events.with_columns(
+        column.alias(prefix + column.name)
+        for prefix, table in ((CONTEXT, log.context), (METRIC, log.metrics))
+        if table is not None
+        for column in table
+    )
 
 
 def joined(parts: Sequence[Rows]) -> Rows:
@@ -103,9 +107,8 @@ def to_log(rows: Rows, gap_minutes: float, ray: str | None) -> EventLog:
     else:
         frame, merged = in_sessions_by_user(frame, gap_minutes, ray)
     if merged:
-        rows.notes.append(
-            f"{merged:,} sessions overlap another of their user's, and were merged into it."
-        )
+        what = " sessions overlap another of their user's, and were merged into it."
+        rows.notes.append(Note("", merged, what))
     if "request" in frame:
         request = pl.col("request")
         first_row = pl.when(request.is_not_null()).then(pl.col("row").min().over(request))

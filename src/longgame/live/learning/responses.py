@@ -43,15 +43,15 @@ class Responses(NamedTuple):
         firsts = [(each.id, each.first_item) for each in decisions if each.first_item]
         ids = sorted({row.item for row in rated} | {item for _, item in firsts})
         numbers = {id: number for number, id in enumerate(ids)}
-        log, codes = fitted.histories.timeline, fitted.scorer.catalogue.find(ids)
+        log, codes = fitted.histories, fitted.scorer.catalogue.find(ids)
         size = len(fitted.scorer.catalogue) + 1  # the last stands for any unknown item
-        logged = np.bincount(log.item, minlength=size)[codes]
+        logged = log.item_events(size)[codes]
 
         item = np.array([numbers[row.item] for row in rated], np.int64)
         feedback = np.array([row.feedback for row in rated], np.float64)
         if fitted.columns.feedback:
             pooled = fitted.encoder.pooled
-            liking = np.bincount(log.item, pooled.liking(log.feedback), size)[codes]
+            liking = log.item_totals(size, pooled.liking)[codes]
             usual, (centre, unit) = liking / (logged + _LOG_SHRINKAGE), pooled.feedback_scale
         else:
             usual, (centre, unit) = np.zeros(len(ids)), _own_scale(feedback)

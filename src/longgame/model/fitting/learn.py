@@ -11,6 +11,7 @@ from longgame.data.event_log import EventLog
 from longgame.evaluation.verdict import cannot_tell
 from longgame.model.fitted import Fitted
 from longgame.model.fitting.findings import assembled, described
+from longgame.model.fitting.other_shards import OtherShards
 from longgame.model.fitting.policy import critic_weight, train_policy, with_effects
 from longgame.model.fitting.prepare import Prepared, SideTables, prepare
 from longgame.model.fitting.strength import choose, priced, strengths_for
@@ -60,6 +61,7 @@ def lay_groundwork(
     folder: Path | None = None,
     callback: Callback | None = None,
     ray: str | None = None,
+    others: OtherShards | None = None,
 ) -> Groundwork:
     prepared = prepare(events, settings.log, tables, function)
     log = prepared.log
@@ -81,7 +83,7 @@ def lay_groundwork(
     positions, values = Positions.of(log), None
     if settings.log.value_model:
         logger.info("Learning what brings users back")
-        values = fit_values(prepared, log, positions.attention, settings, ray)
+        values = fit_values(prepared, log, positions.attention, settings, ray, others)
     return Groundwork(events, tables, prepared, relevance, log, positions, values)
 
 

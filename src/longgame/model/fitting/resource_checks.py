@@ -10,6 +10,12 @@ from longgame.model.settings import LogSettings
 _MEMORY_AN_EVENT, _MEMORY_AN_ITEM_DIMENSION = 90, 30
 _MEMORY_A_POOL_DIMENSION = 100  # five memories, in a state and a next state, in several copies
 _DISK_AN_EVENT, _DISK_AN_ITEM_DIMENSION = 24, 4
+_SHARD_DISK_AN_EVENT = 8
+
+
+def disk_for_shards(is_saved: bool) -> int:
+    """Bytes a row: the shards, the histories that are merged from them, and the model's copy."""
+    return _SHARD_DISK_AN_EVENT + _DISK_AN_EVENT * (1 + is_saved)
 
 
 def require_room_to_fit(log: EventLog, settings: LogSettings, folder: Path | None) -> None:

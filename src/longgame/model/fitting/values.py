@@ -8,6 +8,7 @@ import numpy as np
 
 from longgame.evaluation.tilt import cross_fitting_inflation
 from longgame.evaluation.verdict import FEWEST_USERS
+from longgame.model.fitting.other_shards import OtherShards
 from longgame.model.fitting.prepare import Prepared
 from longgame.model.settings import FitSettings
 from longgame.state.feature_context import FeatureContext, chunks, some_rows, some_users
@@ -63,6 +64,7 @@ def fit_values(
     attention: np.ndarray,
     settings: FitSettings,
     ray: str | None,
+    others: OtherShards | None = None,
 ) -> ValueFit | str:
     """The fit, or what the log lacks for one."""
     timeline, uncensored = log.timeline, prepared.outcomes.uncensored
@@ -107,6 +109,12 @@ def fit_values(
         evidence_of(features, choices.select(fold == number), residuals[fold == number])
         for number in range(FOLDS)
     ]
+    if others is not None and others.log.others:
+        limits = prepared.split.end, settings.log.value_events
+        shares, more = others.add_evidence(
+            shares, source, baseline, prepared.catalogue.ids, *limits
+        )
+        events = events + more
     whole, groups = reduce(Evidence.plus, shares), features.prior_groups
     kinds = {STAYING, *prepared.rule.weights, *(settings.log.floors or ())}
     counted = [number for number, outcome in enumerate(rule.outcomes) if outcome.kind in kinds]
@@ -121,7 +129,7 @@ def fit_values(
         events,
         attention,
     )
-    others = (whole.plus(share, -1) for share in shares)
+    rests = (whole.plus(share, -1) for share in shares)
     halves = (reduce(Evidence.plus, shares[first::2]) for first in (0, 1))
-    posteriors = ([Posterior.of(e, groups, counted, 0) for e in each] for each in (others, halves))
+    posteriors = ([Posterior.of(e, groups, counted, 0) for e in each] for each in (rests, halves))
     return ValueFit(model, choices, residuals, fold, *posteriors)
