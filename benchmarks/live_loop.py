@@ -3,21 +3,24 @@
     python benchmarks/live_loop.py [PART ...] [--seeds 1000 1001] [--record]
 
 exploring      held draws against the frozen model and ε-greedy, with and without good new items
-streak         a genre pays only after three sessions running of it
+serials        one item of 8 pays only once a user has had it three visits running
+streak         the same for one genre of 12, which must fill most of three sessions
 rounds         six rounds of serve, refit and promote
 deterministic  the verdict on a deterministic ranker's log, and again after serving
 
 Gains are in visits a user, paired by user, with their standard errors. Seeds below 1000 are for
-choosing settings.
+choosing settings. --record adds to the tables, or replaces the rows of the same worlds.
 """
 
 import argparse
 import tempfile
+import time
 from contextlib import nullcontext
 
-from live_worlds import Traffic, a_draw_a_request, fitted
-from recorded import record
+from live_worlds import Serials, Traffic, a_draw_a_request, fitted
+from recorded import read, record
 
+import longgame as lg
 from longgame.experiments.playing import model_policy
 from longgame.live import Live, promote, refit
 from longgame.live.models import files
@@ -25,7 +28,7 @@ from longgame.worlds.family import draw_world
 from longgame.worlds.truth import gain
 
 KINDS = "graded", "taste", "flagged", "fatigue", "habit"
-ROUNDS, JUDGES = 6, 1000
+ROUNDS, JUDGES = 6, 150
 
 
 def change(history, base, metric="visits"):
@@ -54,6 +57,19 @@ def exploring(options, seed):
             greedy = served(options, world, model, exploration=1e-9, epsilon=options.epsilon)
             row |= {"ε-greedy": change(greedy, frozen), "held on ε-greedy": change(held, greedy)}
         yield row
+
+
+def serials(options, seed):
+    world, calendar = Serials(seed), (options.users, 60, "live", 41)
+    log = world.play(world.at_random, 200, 40, "u")[0].drop("id")
+    model, usual = lg.fit(log, steps=options.steps), world.play(world.at_random, *calendar)[0]
+    row = {"world": f"serials {seed}"}
+    for name, held in (("held draws", True), ("a draw a request", False)):
+        with Live(model) as live, nullcontext() if held else a_draw_a_request():
+            events, paid = world.served(live, *calendar)
+        row[name] = f"{events.height / usual.height - 1:+.1%}"
+        row[f"late visits that pay, {name}"] = f"{paid[-len(paid) // 4 :].mean():.1%}"
+    yield row
 
 
 def streak(options, seed):
@@ -106,27 +122,27 @@ def played(world, model, **options):
 
 
 def main():
-    parts = {part.__name__: part for part in (exploring, streak, rounds, deterministic)}
+    parts = {part.__name__: part for part in (exploring, serials, streak, rounds, deterministic)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("parts", nargs="*", metavar="PART")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
-    parser.add_argument("--events", type=int, default=12_000, help="in each log")
-    parser.add_argument("--users", type=int, default=300, help="who meet the service")
-    parser.add_argument("--steps", type=int, default=150, help="of each fit")
+    parser.add_argument("--events", type=int, default=6_000, help="in each log")
+    parser.add_argument("--users", type=int, default=120, help="who meet the service")
+    parser.add_argument("--steps", type=int, default=60, help="of each fit")
     parser.add_argument("--epsilon", type=float, default=0.05)
     parser.add_argument("--keep", help="a folder for the first models, which are used again")
     parser.add_argument("--record", action="store_true")
     options = parser.parse_args()
     for name in options.parts or parts:
-        rows = []
+        rows = {row["world"]: row for row in read("live_loop").get(name, [])}
         for seed in options.seeds:
             for row in parts[name](options, seed):
-                print(row, flush=True)
-                rows.append(row)
-        if options.record:
-            record("live_loop", name, rows)
+                print(row, f"{time.process_time():.0f} CPU-s", flush=True)
+                if options.record:
+                    rows[row["world"]] = row
+                    record("live_loop", name, list(rows.values()))
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 import longgame as lg
 from longgame.live.lists import deciding
@@ -12,7 +13,7 @@ from longgame.worlds.feed import FeedUsers
 from longgame.worlds.play import History
 
 DAY = 86_400
-_WAVE_DAYS = 2  # users move on together, so that events arrive roughly in order
+_WAVE_DAYS = 3  # users move on together, so that events arrive roughly in order
 
 
 def fitted(world, steps, folder=None):
@@ -75,6 +76,54 @@ class Traffic:
             for each, item in zip(asked, shown, strict=True)
         ]
         return np.array([[self._numbers[item]] for item in shown])
+
+
+class Serials:
+    """A visit has one of 8 serials. One of them delays the next visit a little, until the user has
+    had it three visits running. From then on it brings them back in half of the time."""
+
+    ITEMS, RUN, COST, PAYOFF, NOISE, USUAL_GAP = 8, 3, 0.05, 0.7, 0.4, 2 * DAY
+
+    def __init__(self, seed):
+        self.seed, self.special = seed, np.random.default_rng(seed).integers(self.ITEMS)
+
+    def play(self, choose, users, days, name, first_day=0, record=lambda events: None):
+        """`choose` takes requests and gives item numbers. Gives the events, and which were paid."""
+        random = np.random.default_rng([self.seed, first_day])
+        clock, luck = random.uniform(0, self.USUAL_GAP, users), random.normal(size=(users, 999))
+        (run, visits), events, paid = np.zeros((2, users), int), [], []
+        for day in range(1, days + 1):
+            while len(due := np.flatnonzero(clock < day * DAY)):
+                due = due[np.argsort(clock[due])]
+                times = 1.7e9 + first_day * DAY + clock[due].round()
+                asked = [
+                    {"id": f"{user}/{visits[user]}", "user": f"{name}{user}", "time": time}
+                    for user, time in zip(due, times.tolist(), strict=True)
+                ]
+                items = np.array(choose(asked))
+                done = [each | {"item": f"s{n}"} for each, n in zip(asked, items, strict=True)]
+                record(done)
+                run[due] = (run[due] + 1) * (items == self.special)
+                pays = run[due] >= self.RUN
+                effect = np.where(pays, -self.PAYOFF, self.COST * (items == self.special))
+                clock[due] += self.USUAL_GAP * np.exp(effect + self.NOISE * luck[due, visits[due]])
+                visits[due] += 1
+                events, paid = events + done, paid + pays.tolist()
+        return pl.DataFrame(events), np.array(paid)
+
+    def at_random(self, asked):
+        key = [self.seed, int(asked[0]["time"])]
+        return np.random.default_rng(key).integers(self.ITEMS, size=len(asked))
+
+    def served(self, live, *arguments):
+        def choose(asked):
+            lists = live.rank_many(each | {"k": 1} for each in asked)
+            return [int(each.items[0].item[1:]) for each in lists]
+
+        def record(events):
+            live.add_events(each | {"decision": each["id"]} for each in events)
+
+        return self.play(choose, *arguments, record)
 
 
 @contextmanager

@@ -2,6 +2,10 @@
 
     score = relevance + the item's lift + strength × (value + the draw's error)
 
+Sampling adds noise to the scores. Under a draw, most of that noise is held with it and the list is
+sampled cooler. Across users the lists are about as varied, but each user keeps to the same items
+and kinds of item, which fresh noise would never let a draw do.
+
 A few unfamiliar items are let in as if they were relevant: those that have proved themselves, and
 those that the user's draw rates highly.
 """
@@ -19,9 +23,14 @@ from longgame.live.lists.posterior import LivePosterior, probe_of
 from longgame.ranking.candidates import SEEN, SHORTLIST, Candidates, Scorer
 from longgame.ranking.pipeline import permitted
 from longgame.ranking.placement import Placed, place
+from longgame.ranking.rules import Rules
 
-OTHER_DRAWS = 4  # over which a probability is averaged, to have it without the draw
+OTHER_DRAWS = 32  # the most over which a probability is averaged, to have it without the draw
+_FEWEST_OTHERS, _OTHERS_SCORES = 4, 512  # with many candidates, a request affords fewer
 _PROVEN, _TRIED, _POOL = 4, 2, 256
+_COOLER = 0.5  # the temperature under a draw, as a share of the model's
+_HELD_SD = np.pi / np.sqrt(6) * np.sqrt(1 - _COOLER**2)  # the rest of a Gumbel's spread
+_KIND_NAME = 2**33  # above every item's name, and every column's
 _PROMISING = 0.4  # in logits: what earns an unfamiliar item its place among the candidates
 
 
@@ -63,20 +72,25 @@ class Explorer:
         found = permitted(_without_slots(scorer.candidates(batch, query), scorer), batch, query)
         score = found.relevance + strength * found.value
 
-        def placed(shift: np.ndarray | float, **how: np.ndarray) -> Placed:
-            return place(
-                found, score + shift, query.rules, query.k, temperature=scorer.temperature, **how
-            )
+        def placed(scores: np.ndarray, **how: np.ndarray) -> Placed:
+            return place(found, scores, query.rules, query.k, temperature=scorer.temperature, **how)
 
         if query.strength == 0:
-            columns, probability = placed(0, uniforms=uniforms)
+            columns, probability = placed(score, uniforms=uniforms)
             marginal = probability
         else:
-            mean, own, *others = self._shifts(group, found, draws, strength)
+            draws = draws[: 1 + max(_OTHERS_SCORES // score.shape[1], _FEWEST_OTHERS)]
+            mean, *drawn = score + np.array(self._shifts(group, found, draws, strength))
+            own, *others = np.where(draws[..., None] == NO_DRAW, mean, np.array(drawn) / _COOLER)
             columns, probability = placed(own, uniforms=uniforms)
             # The request's own draw is among those averaged, which keeps inverse weights unbiased.
             others[0] = np.where((draws[0] != NO_DRAW)[:, None], own, others[0])
-            joint = [placed(s, given=columns).probability.cumprod(axis=1) for s in (mean, *others)]
+            if _is_plain(found, query.rules, columns) and scorer.temperature:
+                logits = np.array([mean, *others]) / scorer.temperature
+                joint = _prefix_probabilities(logits, found.tier, columns)
+            else:
+                each = [placed(scores, given=columns).probability for scores in (mean, *others)]
+                joint = np.cumprod(each, axis=2)
             mixed = joint[0] + self._exploration * (np.mean(joint[1:], axis=0) - joint[0])
             above = np.pad(mixed[:, :-1], [(0, 0), (1, 0)], constant_values=1)
             marginal = np.minimum(mixed / np.maximum(above, 1e-300), 1)
@@ -98,15 +112,22 @@ class Explorer:
         names = self._names(group, found.items)
         mean, sd = posterior.learnt.responses.at(names)
         sd = sd * self._is_rare.take(found.items, mode="clip")
+        held, kinds = _HELD_SD * posterior.scorer.temperature, None
         if value is not None and pairs is not None:
+            held /= np.sqrt(2)  # half of it is the item's own, and half is its kind's
+            kinds = value.features.described[
+                value.features.known(pairs.items), value.features.nature
+            ]
             if group.query.strength is None and posterior.caution.any():
                 mean = mean - strength * value.values(pairs, posterior.caution)
             has_no_slot = value.features.slot[value.features.known(pairs.items)] < 0
             sd = np.hypot(sd, strength * posterior.unseen_sd * has_no_slot)
-        shifts = [mean]
+        shifts, sd = [mean], np.hypot(sd, held)
         for keys in draws:
             shifts.append(mean + sd * noise(keys, names, 1)[..., 0])
-            if value is not None and pairs is not None and keys.any():
+            if value is not None and pairs is not None and kinds is not None and keys.any():
+                liking = noise(keys, np.full((len(keys), 1), _KIND_NAME), kinds.shape[2])
+                shifts[-1] += held * (kinds @ liking.transpose(0, 2, 1))[..., 0]
                 shifts[-1] += strength * value.values(pairs, posterior.errors[_members(keys)])
         return shifts
 
@@ -158,6 +179,24 @@ def _without_slots(found: Candidates, scorer: Scorer) -> Candidates:
     best = np.where(tier < SEEN, relevance, -np.inf).max(axis=1, keepdims=True)
     relevance = np.where(is_slot, best - tier / scorer.departure, relevance)
     return found._replace(relevance=relevance, tier=np.maximum(tier, SHORTLIST))
+
+
+def _is_plain(found: Candidates, rules: Rules, columns: np.ndarray) -> bool:
+    """Whether every place was drawn from all that was left of the first tier."""
+    if rules.pin or rules.limits or rules.max_shift is not None or (columns < 0).any():
+        return False
+    return bool((np.take_along_axis(found.tier, columns, 1).max(1) == found.tier.min(1)).all())
+
+
+def _prefix_probabilities(logits: np.ndarray, tier: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """That a plain list begins as `columns` does, for each length and each table of `logits`."""
+    listed, is_left = np.take_along_axis(logits, columns[None], 2), tier == tier.min(1)[:, None]
+    np.put_along_axis(is_left, columns, False, 1)
+    rest = np.where(is_left, logits, -1e300)
+    top = rest.max(axis=2, keepdims=True)
+    rest = top + np.log(np.exp(rest - top).sum(axis=2, keepdims=True))
+    totals = np.logaddexp.accumulate(np.concatenate([rest, listed[..., ::-1]], axis=2), axis=2)
+    return np.exp((listed - totals[..., :0:-1]).cumsum(axis=2))
 
 
 def _members(draws: np.ndarray) -> np.ndarray:
