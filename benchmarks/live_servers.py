@@ -21,7 +21,7 @@ def free_port():
 
 async def post(stream, path, body, method="POST"):
     """A client far lighter than the service, so that it is the service that gets measured."""
-    (reader, writer), text = stream, json.dumps(body)
+    (reader, writer), text = stream, body if isinstance(body, str) else json.dumps(body)
     head = f"{method} {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json"
     writer.write(f"{head}\r\nContent-Length: {len(text)}\r\n\r\n{text}".encode())
     headers = await reader.readuntil(b"\r\n\r\n")

@@ -22,6 +22,12 @@ def store(request, tmp_path):
 
 
 @pytest.fixture
+def url(tmp_path):
+    """For what does not depend on the kind of store."""
+    return f"sqlite:///{tmp_path}/store.db"
+
+
+@pytest.fixture
 def open_live(small_model):
     from longgame.live import Live
 

@@ -17,12 +17,6 @@ _ids = itertools.count()
 
 
 @pytest.fixture
-def url(tmp_path):
-    """For what does not depend on the kind of store."""
-    return f"sqlite:///{tmp_path}/store.db"
-
-
-@pytest.fixture
 def serve(open_live):
     return lambda store, **settings: open_live(store, exploration=0, **settings)
 

@@ -152,10 +152,30 @@ def test_each_draws_target_bootstraps_from_that_draw(small_model):
         np.testing.assert_allclose(targets[:, member], expected, atol=1e-3)
 
 
-def test_events_that_the_model_was_fitted_on_count_once(open_live, small_log):
-    live = open_live()
-    live.add_events(small_log.head(3000).rename({"click": "feedback"}).with_row_index("id"))
-    assert learnt(live).rows == 0
+def test_events_that_the_model_was_fitted_on_count_once(open_live, small_log, small_model):
+    live, fitted = open_live(), small_model._fitted
+    live.add_events(small_log.rename({"click": "feedback"}).with_row_index("id").tail(9000))
+    assert not len(learnt(live).responses.names)
+    # Only the returns of its last days were not in when it was fitted.
+    unsettled = len(fitted.histories.timeline) - fitted.scorer.value.events.sum()
+    assert 0 < learnt(live).rows <= unsettled
+
+
+def test_closing_leaves_a_snapshot_for_the_next_start(open_live, url, monkeypatch):
+    with open_live(url) as live:
+        live.add_events(event(f"v{n}", "a", feedback=1) for n in range(20))
+    monkeypatch.setattr(engine, "learn", None)
+    assert learnt(open_live(url)).rows == 20
+
+
+def test_one_huge_feedback_moves_the_values_little(open_live):
+    weights = []
+    for feedback in (1, 1e15):
+        live = open_live()
+        events = [each | {"feedback": n % 2} for n, each in enumerate(visits("a", 100))]
+        live.add_events([events[0] | {"feedback": feedback}, *events[1:]])
+        weights.append(learnt(live).weights)
+    assert (abs(weights[0][0] - weights[1][0]) <= 0.5 * weights[0][1:].std(axis=0) + 1e-6).all()
 
 
 def test_a_new_item_that_is_passed_over_is_given_up(open_live):

@@ -8,11 +8,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from fastapi.testclient import TestClient
 from hypothesis import given
 from hypothesis import strategies as st
 
 import longgame as lg
 from longgame.live import Live, dump
+from longgame.serve.app import create_app
 
 START, DAY = 1_900_000_000, 86_400
 ITEMS = [f"i{n:04d}" for n in range(12)] + ["unheard of", "x"]
@@ -30,15 +32,17 @@ def tagged(small_model):
     return lg.Model(replace(small_model._fitted, scorer=scorer))
 
 
-@pytest.fixture(scope="module")
-def frozen(tagged):
+@pytest.fixture(scope="module", params=["events", "impressions"])
+def frozen(tagged, request):
+    columns = replace(tagged._fitted.columns, zero_is_passed_over=request.param == "impressions")
+    model = lg.Model(replace(tagged._fitted, columns=columns))
     events = [
         {"id": n, "user": user, "item": item, "time": START + n * 900, "feedback": n % 2}
         for n, (user, item) in enumerate(itertools.product(["u3", "new"], ITEMS[-5:]))
     ]
-    with Live(tagged, exploration=0) as live:
+    with Live(model, exploration=0) as live, TestClient(create_app(live, None)) as http:
         live.add_events(events)
-        yield live, pl.DataFrame(events).drop("id")
+        yield model, live, http, pl.DataFrame(events).drop("id")
 
 
 some_items = st.lists(st.sampled_from(ITEMS), min_size=1, max_size=8, unique=True)
@@ -63,22 +67,65 @@ asked = st.fixed_dictionaries(
 
 
 @given(st.lists(asked, min_size=1, max_size=5))
-def test_with_no_exploration_the_list_is_recommends(tagged, frozen, requests):
-    (live, events), good, expected = frozen, [], []
+def test_with_no_exploration_the_list_is_recommends(frozen, requests):
+    """Through the route one at a time, and from Python as a batch."""
+    (model, live, http, events), good, expected = frozen, [], []
     for request in requests:
+        body = request | {"id": next(_ids)}
+        if isinstance(scores := body.get("candidates"), dict):
+            body["candidates"] = [{"item": item, "score": x} for item, x in scores.items()]
+        answer = http.post("/rank", json=body)
         options = {name: value for name, value in request.items() if name != "time"}
         try:
-            expected.append(tagged.recommend(**options, new_events=events, at=request["time"]))
-            good.append(request | {"id": next(_ids)})
+            expected.append(model.recommend(**options, new_events=events, at=request["time"]))
         except lg.InputError:
-            with pytest.raises(lg.InputError):
-                live.rank(next(_ids), **request)
+            assert answer.status_code == 422
+            continue
+        assert [e["item"] for e in answer.json()["items"]] == [e.item for e in expected[-1]]
+        good.append(request | {"id": next(_ids)})
     for decision, wanted in zip(live.rank_many(good), expected, strict=True):
         assert decision.items == [(each.item, 1) for each in wanted]
         ours, theirs = (
             [(e.value, e.uncertainty) for e in each] for each in (decision.items, wanted)
         )
         np.testing.assert_allclose(ours, theirs, atol=1e-4)
+
+
+@pytest.mark.parametrize("strength", [30, 1e6])
+def test_a_rule_that_never_binds_changes_no_probability(tagged, tmp_path, strength):
+    """Lists with no rules have a short cut to their probabilities without the draw."""
+    found = []
+    for name, rule in (("plain", {}), ("ruled", {"max_shift": 99})):
+        options = {"candidates": {item: -n for n, item in enumerate(ITEMS)}, "strength": strength}
+        with Live(tagged, store := f"sqlite:///{tmp_path}/{name}.db") as live:
+            asked = [{"id": n, "user": f"v{n}", "k": 3 + 11 * (n % 2)} for n in range(20)]
+            live.rank_many(each | options | rule for each in asked)
+        found.append(dump(store).decisions.sort("decision", "position"))
+    assert found[0]["item"].equals(found[1]["item"])
+    np.testing.assert_allclose(*(each["marginal_probability"] for each in found), atol=1e-6)
+
+
+@pytest.mark.parametrize("score", [True, "1", float("nan"), None])
+def test_a_bad_score_is_refused_by_its_place(open_live, score):
+    candidates = [{"item": "a", "score": 1}, {"item": "b", "score": score}]
+    with pytest.raises(lg.InputError, match=r"candidates\.1\..*score"):
+        open_live(exploration=0).rank("d", "u1", candidates=candidates)
+
+
+def test_a_new_item_has_its_genres_place_at_once(open_live, small_model, small_items):
+    """Those whose relevance favours one genre's old items favour its new one too."""
+    live, genres = open_live(exploration=0), ["news", "sport"]
+    old = {genre: small_items.filter(genre=genre)["item"].to_list() for genre in genres}
+    with TestClient(create_app(live, None)) as http:
+        http.put("/items", json=[{"item": genre, "features": {"genre": genre}} for genre in genres])
+    leads = []
+    for each in live.rank_many(
+        {"id": n, "user": f"u{n}", "k": 99, "strength": 0} for n in range(200)
+    ):
+        place = {entry.item: at for at, entry in enumerate(each.items)}
+        news, sport = (np.mean([place[item] for item in old[genre]]) for genre in genres)
+        leads.append((news - sport, place["news"] - place["sport"]))
+    assert np.corrcoef(np.transpose(leads))[0, 1] > 4 / np.sqrt(len(leads))
 
 
 def test_probabilities_match_frequencies_with_the_draw_and_without(tagged, tmp_path):

@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 
 import longgame as lg
-from longgame.live import ConflictError, Live, dump, history_cache
+from longgame.live import ConflictError, Live, catalogue, dump, history_cache
 from longgame.live.clock import event_clock
 
 START, DAY = 1_900_000_000, 86_400
@@ -77,6 +77,16 @@ def test_retired_items_and_mere_candidates_are_never_offered(open_live, settings
         listed(live, "u1", candidates=[top])
     live.change_items(add=[top])
     assert top in listed(live, "nobody", 1000)
+
+
+def test_unknown_candidates_do_not_use_up_the_limit_on_new_items(open_live, store, monkeypatch):
+    monkeypatch.setattr(catalogue, "MOST_NEW_ITEMS", 5)
+    live = open_live(store)
+    listed(live, "u1", candidates=[f"unknown {n}" for n in range(20)])
+    live.change_items(add=[f"new{n}" for n in range(5)])
+    assert "new4" in listed(live, "nobody", 1000)
+    with pytest.raises(lg.InputError, match="5 new items at most"):
+        live.change_items(add=["one too many"])
 
 
 def test_the_holdouts_probabilities_match_its_frequencies(open_live):
@@ -159,6 +169,26 @@ def test_a_deleted_user_stays_deleted(open_live, small_model, other_model, store
     live.swap(other_model)
     live.roll_back()
     assert listed(live, "u1", 60) == stranger
+
+
+def test_a_past_that_is_kept_up_equals_one_that_is_read_afresh(open_live, small_model):
+    live, random = open_live(exploration=0), np.random.default_rng(0)
+    users, cache = ["u1", "u2", "new", "paid"], live._engine.histories
+    time = small_model._fitted.histories.end // 10**6 - 100
+    for turn in range(40):
+        live.rank_many({"id": f"{user}/{turn}", "user": user, "k": 1} for user in users)
+        kept = {user: cache._cache[user] for user in users}
+        cache.drop(None)
+        cache._load(users)
+        assert kept == dict(cache._cache)
+        if turn % 7 == 6:
+            live.add_reward(turn, f"paid/{turn}", 2)
+        time += int(random.choice([0, 60, 60, DAY, -500]))
+        items, feedback = random.choice(["i0001", "i0002", "x"], 4).tolist(), [None, 1][turn % 2]
+        live.add_events(
+            event(user, item, time, feedback=feedback, decision=f"{user}/{turn}")
+            for user, item in zip(users, items, strict=True)
+        )
 
 
 def test_memory_for_users_is_bounded(open_live, monkeypatch):

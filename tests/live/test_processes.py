@@ -1,5 +1,6 @@
 """`longgame serve` as users run it. The fault checks are those of benchmarks/live_faults.py."""
 
+import json
 import sys
 import time
 
@@ -8,6 +9,7 @@ import pytest
 from live_servers import Service
 
 from longgame.live import promote
+from longgame.model.run_folder import MODEL
 
 pytestmark = pytest.mark.slow
 
@@ -30,28 +32,54 @@ def test_postgres_may_crash_and_the_service_stops_cleanly(small_run, postgres):
         assert service.process.wait(60) == 0
 
 
-def serves(replicas, version):
+def serves(replicas, **wanted):
     deadline = time.monotonic() + 120
     while time.monotonic() < deadline:
-        if {http.get("/health").json()["model"] for http in replicas} == {version}:
+        if all(wanted.items() <= http.get("/health").json().items() for http in replicas):
             return True
         time.sleep(0.1)
     return False
 
 
-@pytest.mark.slow
-def test_a_promotion_reaches_every_replica_and_outlasts_a_kill(
-    small_run, other_model, postgres, cli
+def test_two_replicas_follow_the_commands_and_outlast_a_kill(
+    small_run, small_model, other_model, postgres, cli, tmp_path
 ):
-    store = postgres.new_database()
+    store, now = postgres.new_database(), small_model._fitted.histories.end // 10**6 + 60
     first = promote(small_run, store)
-    with Service(small_run / "not read", store) as one, Service(None, store) as two:
-        second = promote(other_model, store)
-        with one.client() as a, two.client() as b:
-            assert serves([a, b], second)
+    other_model.save(other := tmp_path / "other")
+    with (
+        Service(small_run / "not read", store) as one,
+        Service(None, store) as two,
+        one.client() as a,
+        two.client() as b,
+    ):
+        second = cli("promote", other, "--store", store, "--canary", 0.5).out.split()[6]
+        assert serves([a, b], model=first, canary=second)
+        models = set()
+        for n in range(20):
+            asked = {"id": n, "user": f"v{n}", "time": now}
+            ours, theirs = a.post("/rank", json=asked), b.post("/rank", json=asked | {"id": -1 - n})
+            assert ours.json()["model"] == theirs.json()["model"]
+            models.add(ours.json()["model"])
+            taken = {"item": ours.json()["items"][0]["item"], "decision": n, "feedback": 1}
+            assert b.post("/events", json=asked | taken).json()["stored"] == 1
+        assert models == {first, second}
+        cli("promote", other, "--store", store)
+        assert serves([a, b], model=second, canary=None)
+
+        (file := other / MODEL).write_bytes(file.read_bytes()[:-1] + b"!")
+        for run in (other, tmp_path / "missing"):
+            refused = cli("promote", run, "--store", store)
+            assert refused.status == 2 and "Traceback" not in refused.err
+        done = json.loads(
+            cli("refit", store, "--out", tmp_path / "next", "--promote", "--json").out
+        )
+        assert serves([a, b], model=second, canary=done["version"], behind=False)
+
         one.kill()
         one.start()
-        with one.client() as a, two.client() as b:
-            assert a.post("/rank", json={"id": "d", "user": "u1"}).json()["model"] == second
-            assert first in cli("rollback", "--store", store).out
-            assert serves([a, b], first)
+        with one.client() as restarted:
+            assert serves([restarted], model=second, canary=done["version"])
+            for version in (second, first):
+                assert version in cli("rollback", "--store", store).out
+                assert serves([restarted, b], model=version, canary=None)

@@ -22,11 +22,6 @@ _ids = (f"id{number}" for number in itertools.count())
 
 
 @pytest.fixture
-def url(tmp_path):
-    return f"sqlite:///{tmp_path}/store.db"
-
-
-@pytest.fixture
 def frozen(open_live):
     return lambda store, model=None: open_live(store, model=model, exploration=0)
 

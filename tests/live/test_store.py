@@ -94,7 +94,8 @@ def test_on_postgres_a_decision_waits_for_no_other_writer(postgres):
         # What a follower has read up to a position stays so, however late a decision commits.
         assert store.records(["u"], position, decisions="seen") == seen
         everything = store.records(["u"], store.marks().activity, decisions="seen")
-        assert [row[1] for row in everything.decisions] == ["quick", "slow"]
+        positions = {each.id: each.position for each in everything.decisions}
+        assert positions["quick"] <= position < positions["slow"]
 
 
 def test_an_old_sqlite_is_named(monkeypatch, tmp_path):

@@ -58,9 +58,12 @@ class Strays:
     def __init__(self, known: int, latest: Callable[[], Sequence[tuple[int, str]]]) -> None:
         self._known, self._latest = known, latest
 
+    def may_be_one(self, time: int) -> bool:
+        return time > self._known + _YEAR
+
     def corrected(self, user: list[str], time: list[int]) -> list[int]:
         """In order of arrival. A stray takes the time of its user's event before it, or after."""
-        if max(time, default=0) <= self._known + _YEAR:
+        if not self.may_be_one(max(time, default=0)):
             return time
         by_user = sorted({name: at for at, name in sorted(self._latest())}.values())
         is_vouched = len(by_user) >= _WITNESSES

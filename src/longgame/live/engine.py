@@ -15,7 +15,7 @@ from longgame.live.store.schema import Marks
 from longgame.model.fitted import Fitted
 from longgame.value.rewards import RewardFunction
 
-_MOST_TO_DROP = 10_000  # beyond this many new events, emptying the cache is cheaper
+_MOST_TO_FOLLOW = 20_000  # positions, beyond which emptying the cache is cheaper
 _FEWEST_NEW, _GROWTH = 16, 0.25  # positions, and a share of the rows that were last learnt from
 
 
@@ -57,12 +57,12 @@ class Engine:
         seen = self._marks
         if marks.counter <= seen.counter:
             return
-        if marks.erasures != seen.erasures:
+        if marks.erasures != seen.erasures or marks.activity - seen.activity > _MOST_TO_FOLLOW:
             self.histories.drop(None)
         elif marks.activity != seen.activity:
-            latest = self._store.activity_after(seen.activity, marks.activity, _MOST_TO_DROP)
-            users = [user for _, user in latest]
-            self.histories.drop(users if len(latest) < _MOST_TO_DROP else None)
+            events, rewarded = self._store.activity_after(seen.activity, marks.activity)
+            self.histories.drop(rewarded)
+            self.histories.extend(events)
         if marks.items != seen.items:
             self.catalogue.change(self._store.items_after(seen.items))
             if self.explorer:

@@ -11,6 +11,7 @@ from longgame.live.catalogue import LiveCatalogue
 from longgame.live.clock import Strays
 from longgame.live.messages import RankRequest
 from longgame.live.store import Store
+from longgame.live.store.schema import EventRecord
 from longgame.live.traffic import activity_of, as_logged, traffic_of
 from longgame.state.pooled import Requests
 
@@ -26,6 +27,7 @@ class Past(NamedTuple):
     last: int | None  # the last event's time
     received: int | None  # when the last live event arrived, by the wall clock
     has_unknown_items: bool
+    position: int | None = None  # of the last event read, if the past is made of events alone
 
     @property
     def events(self) -> int:
@@ -44,8 +46,8 @@ class Moments(NamedTuple):
 class HistoryCache:
     """A model fitted on impressions learnt from histories that hold what was passed over.
 
-    So they hold it here too, once the user has done something since. A `frozen` one leaves it out,
-    as `Model.recommend` does.
+    So they hold it here too, once the user has done something since. A `frozen` one has only the
+    events that were sent, as `Model.recommend` does.
     """
 
     def __init__(
@@ -62,6 +64,28 @@ class HistoryCache:
         for user in list(self._cache) if users is None else users:
             if (past := self._cache.pop(user, None)) is not None:
                 self.cached_bytes -= _BYTES_A_USER + len(past.rows)
+
+    def extend(self, events: Sequence[EventRecord]) -> None:
+        """Take in new events, in order of position, which spares reading long pasts again."""
+        fitted = self._catalogue.fitted
+        histories, positions = fitted.histories, self._catalogue.positions
+        for event in events:
+            if (past := self._cache.get(event.user_id)) is None:
+                continue
+            if past.position is not None and event.position <= past.position:
+                continue
+            is_next = histories.end < event.time and (past.last or 0) <= event.time
+            if past.position is None or not is_next or self._strays.may_be_one(event.time):
+                self.drop([event.user_id])
+                continue
+            opens = past.last is None or event.time - past.last > histories.session_gap
+            item, sessions = positions.get(event.item, -1), past.sessions + opens
+            feedback = event.feedback if fitted.columns.feedback else None
+            cells = item, event.time, sessions - 1, np.nan if feedback is None else feedback
+            rows = past.rows + np.array(cells, _ROW).tobytes()
+            facts = event.time, event.received, past.has_unknown_items or item < 0, event.position
+            self._cache[event.user_id] = Past(rows, past.code, sessions, *facts)
+            self.cached_bytes += _ROW.itemsize
 
     def moments(self, requests: Sequence[RankRequest], wall: int) -> Moments:
         pasts = self._pasts([request.user for request in requests])
@@ -98,17 +122,18 @@ class HistoryCache:
         if not users:
             return
         fitted = self._catalogue.fitted
-        is_impressions = fitted.columns.zero_is_passed_over
-        with_lists = is_impressions and not self._frozen
+        with_lists = fitted.columns.zero_is_passed_over and not self._frozen
         records = self._store.records(users, 2**62, decisions="seen" if with_lists else None)
         traffic = as_logged(fitted, traffic_of(records, self._strays, passed_over=with_lists))
-        if is_impressions and self._frozen:
-            traffic = [row for row in traffic if row.feedback != 0]
         modelled = [user for user in users if fitted.histories.find(user) is not None]
         erased = self._store.erased_users(modelled)
-        timeline, _, codes = activity_of(fitted, users, traffic, erased)
+        timeline, _, codes, _ = activity_of(fitted, users, traffic, erased)
         arrivals = {(row.user, row.time): row.received for row in traffic if row.received}
         latest = {row.user: row.received for row in traffic if row.received}
+        read: dict[str, int | None] = {each.user_id: each.position for each in records.events}
+        # A reward goes to an event, and a stray takes another's time, whichever came first.
+        read |= {user: None for _, user, *_ in records.rewards}
+        read |= {e.user_id: None for e in records.events if self._strays.may_be_one(e.time)}
         rows = np.empty(len(timeline), _ROW)
         for name in _ROW.names or ():
             rows[name] = getattr(timeline, name)
@@ -121,7 +146,7 @@ class HistoryCache:
                 received = arrivals.get((user, int(own["time"][-1])), latest.get(user))
                 facts = int(own["session"][-1]) + 1, int(own["time"][-1]), received
                 past = Past(own.tobytes(), code, *facts, bool(own["item"].min() < 0))
-            self._cache[user] = past
+            self._cache[user] = past._replace(position=None if with_lists else read.get(user, 0))
             self.cached_bytes += _BYTES_A_USER + len(past.rows)
 
 

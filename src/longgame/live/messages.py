@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, Any, NamedTuple, Self, TypeVar
+from operator import itemgetter
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -14,7 +15,6 @@ from pydantic import (
     ConfigDict,
     Discriminator,
     Field,
-    PrivateAttr,
     Tag,
     TypeAdapter,
     ValidationError,
@@ -22,6 +22,7 @@ from pydantic import (
     WrapValidator,
     model_validator,
 )
+from pydantic_core import SchemaValidator, core_schema
 
 from longgame.core.errors import InputError
 from longgame.io.column_names import find_column
@@ -173,9 +174,53 @@ Candidate = Annotated[
     Discriminator(_kind_of),
     BeforeValidator(_as_candidate),
 ]
-Candidates = Annotated[
-    list[Candidate], Field(min_length=1, max_length=MOST_IN_A_BATCH), BeforeValidator(_as_list)
-]
+_PLAIN_ID = core_schema.str_schema(  # one that `to_id` leaves as it is
+    max_length=MOST_ID_CHARACTERS, pattern=r"^[A-Za-z0-9][A-Za-z0-9_:/-]*$"
+)
+_PLAIN_SCORED = core_schema.typed_dict_schema(
+    {
+        "item": core_schema.typed_dict_field(_PLAIN_ID),
+        "score": core_schema.typed_dict_field(core_schema.float_schema(allow_inf_nan=False)),
+    },
+    extra_behavior="forbid",
+)
+_PLAIN: dict[type, SchemaValidator] = {
+    str: SchemaValidator(core_schema.list_schema(_PLAIN_ID)),
+    dict: SchemaValidator(core_schema.list_schema(_PLAIN_SCORED)),
+}
+
+
+class Offer(NamedTuple):
+    """A request's candidates, with their ids as a log would spell them."""
+
+    ids: list[str]
+    entries: list[Any]  # the ids, or pairs of id and score
+    spellings: dict[str, str]  # the caller's, if any differ
+
+
+def _as_offer(given: Any, validate: Callable[[Any], list[Any]]) -> Offer:
+    """Hundreds come with each request, so the usual kinds are checked with no call into Python."""
+    given = _as_list(given)
+    if isinstance(given, list) and 0 < len(given) <= MOST_IN_A_BATCH and type(given[0]) in _PLAIN:
+        with suppress(ValidationError):
+            plain = _PLAIN[type(given[0])].validate_python(given, strict=True)
+            if type(given[0]) is str:
+                return Offer(plain, plain, {})
+            pairs = list(map(itemgetter("item", "score"), plain))
+            return Offer(list(map(itemgetter(0), pairs)), pairs, {})
+    entries = validate(given)
+    sent = [each if isinstance(each, str) else each.item for each in entries]
+    ids = [to_id(id) or id for id in sent]
+    tidy = [id if isinstance(e, str) else (id, e.score) for id, e in zip(ids, entries, strict=True)]
+    return Offer(ids, tidy, {} if ids == sent else dict(zip(ids[::-1], sent[::-1], strict=True)))
+
+
+if TYPE_CHECKING:
+    Candidates = Offer
+else:
+    Candidates = Annotated[
+        list[Candidate], Field(min_length=1, max_length=MOST_IN_A_BATCH), WrapValidator(_as_offer)
+    ]
 Count = Annotated[int, Field(ge=0, le=MOST_IN_A_BATCH, strict=True)]
 Wanted = Annotated[list[Feature], Field(max_length=MOST_IN_A_BATCH)] | Feature
 
@@ -197,29 +242,15 @@ class RankRequest(Message):
     max_per: dict[Id, Count] | None = Field(default=None, max_length=MOST_FEATURES)
     where: dict[Id, Wanted] | None = Field(default=None, max_length=MOST_FEATURES)
     pin: dict[Id, Count] | None = Field(default=None, max_length=MOST_K)
-    _spellings: dict[str, str] | None = PrivateAttr(None)
-
-    @model_validator(mode="after")
-    def _respell_candidates(self) -> Self:
-        """The caller will look the answer up among its own ids, so their spelling is kept."""
-        given = [each if isinstance(each, str) else each.item for each in self.candidates or ()]
-        if self.candidates and (tidy := [to_id(id) or id for id in given]) != given:
-            self.candidates = [
-                id if isinstance(each, str) else Scored(item=id, score=each.score)
-                for id, each in zip(tidy, self.candidates, strict=True)
-            ]
-            self._spellings = dict(zip(tidy[::-1], given[::-1], strict=True))
-        return self
 
     @property
     def offered(self) -> list[Any] | None:
         """The candidates, as ids or as pairs of id and score."""
-        return self.candidates and [
-            each if isinstance(each, str) else (each.item, each.score) for each in self.candidates
-        ]
+        return self.candidates.entries if self.candidates else None
 
     def respelt(self, decision: "Decision") -> "Decision":
-        if not (self.candidates and (names := self._spellings)):
+        """The caller will look the answer up among its own ids, so their spelling is kept."""
+        if not (self.candidates and (names := self.candidates.spellings)):
             return decision
         items = [
             Shown(names.get(each.item, each.item), each.probability, each.value, each.uncertainty)

@@ -68,6 +68,7 @@ class Live:
         declaration = Declaration.checked(declared)
         self._lock, self._learning = threading.RLock(), threading.Lock()
         self._phase: int | None = None
+        self._has_added = False
         # Read before the store is made, so that a mistyped run or URL leaves nothing behind.
         wanted = Wanted.of(model, store)
         self._store = Store(store)
@@ -90,8 +91,14 @@ class Live:
         self.close()
 
     def close(self) -> None:
-        """Let go of the store."""
-        self._store.close()
+        """Let go of the store, leaving a snapshot if much has been added since the last one."""
+        try:
+            if self._has_added and self._store.label != IN_MEMORY:
+                with suppress(StorageError):
+                    self._learn(by_much=True)
+        finally:
+            self._has_added = False
+            self._store.close()
 
     @property
     def version(self) -> str:
@@ -173,6 +180,7 @@ class Live:
             How many were new.
         """
         rows = events.to_dicts() if isinstance(events, pl.DataFrame) else events
+        self._has_added = True
         return self._store.add_events(checked(_EVENTS, rows))
 
     def add_reward(self, id: str, decision: str, value: float) -> bool:

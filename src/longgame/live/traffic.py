@@ -12,6 +12,7 @@ from longgame.live.clock import Strays
 from longgame.live.store import Records
 from longgame.live.store.schema import DecisionRecord
 from longgame.model.fitted import Fitted
+from longgame.state.histories import coinciding
 
 _NEVER = 2**62
 
@@ -38,6 +39,7 @@ class Activity(NamedTuple):
     timeline: Timeline
     source: np.ndarray  # each row's place among the traffic, or −1 for one of the model's log
     codes: np.ndarray  # each user's in the model, or −1
+    is_modelled: np.ndarray  # by row: whether the model's log has it
 
 
 def traffic_of(records: Records, strays: Strays, *, passed_over: bool) -> list[Row]:
@@ -85,9 +87,17 @@ def traffic_of(records: Records, strays: Strays, *, passed_over: bool) -> list[R
 
 
 def activity_of(
-    fitted: Fitted, users: Sequence[str], traffic: Sequence[Row], erased: set[str]
+    fitted: Fitted,
+    users: Sequence[str],
+    traffic: Sequence[Row],
+    erased: set[str],
+    *,
+    whole: bool = False,
 ) -> Activity:
-    """The model's log of the users, joined with their traffic."""
+    """The model's log of the users, joined with their traffic.
+
+    An event that is in both is taken from the model, unless the traffic is wanted `whole`.
+    """
     histories, numbers = fitted.histories, {user: number for number, user in enumerate(users)}
     codes = np.where([user in erased for user in users], -1, histories.codes(users))
     feedback = np.array([row.feedback for row in traffic], np.float32)
@@ -101,7 +111,11 @@ def activity_of(
         feedback,
         feedback == 0 if fitted.columns.zero_is_passed_over else None,
     )
-    return Activity(*histories.joined(histories.of_users(codes), new), codes)
+    old, is_modelled = histories.of_users(codes), np.zeros(len(traffic), bool)
+    if whole and (is_modelled := coinciding(old, new)).any():
+        old = old.select(~coinciding(new, old))
+    timeline, source = histories.joined(old, new)
+    return Activity(timeline, source, codes, np.append(is_modelled, True)[source])
 
 
 def as_logged(fitted: Fitted, traffic: Sequence[Row]) -> list[Row]:

@@ -1,7 +1,7 @@
 """The routes."""
 
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -9,9 +9,10 @@ from typing import Annotated, Any
 
 from fastapi import Body, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import AliasChoices, Field
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from longgame.core.errors import InputError, StorageError
@@ -50,6 +51,26 @@ class AnyText(PathConvertor):
 register_url_convertor("any_text", AnyText())
 
 
+class QuickJsonRoute(APIRoute):
+    """Reads a body with Pydantic's parser, which takes a third of the standard one's time."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handle_quickly(request: Request) -> Response:
+            return await handle(_QuickJsonRequest(request.scope, request.receive))
+
+        return handle_quickly
+
+
+class _QuickJsonRequest(Request):
+    async def json(self) -> Any:
+        try:
+            return from_json(await self.body(), cache_strings="keys")
+        except ValueError:  # FastAPI knows the standard parser's errors
+            return await super().json()
+
+
 class ModelChoice(Message):
     """A run's folder on the server. Left out, the service's first is read again."""
 
@@ -74,6 +95,7 @@ def create_app(live: Live, run: Path | None, token: str | None = None) -> FastAP
             [RequestValidationError, InputError, StorageError], _refuse
         ),
     )
+    app.router.route_class = QuickJsonRoute
     metrics = Metrics(live)
     probe = Probe(live._store.check_writes)
     app.add_middleware(Gate, token=token, metrics=metrics)

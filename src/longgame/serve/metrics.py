@@ -4,6 +4,7 @@ import collections
 from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import filterfalse
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, Summary
@@ -30,7 +31,8 @@ class Metrics:
         self.events = Counter("events", "New events stored.", **own)
         self.rewards = Counter("rewards", "New rewards stored.", **own)
         self._feedback = Summary("feedback", "Of events, by their user's arm.", ["arm"], **own)
-        self._named = Counter("named_items", "Items that callers name.", ["source", "known"], **own)
+        named = Counter("named_items", "Items that callers name.", ["source", "known"], **own)
+        self._named = cache(named.labels)
         self._firsts: deque[str] = deque(maxlen=_RECENT_LISTS)
         ProcessCollector(registry=self.registry)
         self.registry.register(self)
@@ -42,8 +44,8 @@ class Metrics:
     def ranked(self, request: RankRequest, decision: Decision) -> None:
         if decision.arm == "longgame" and decision.items:
             self._firsts.append(decision.items[0].item)
-        if offered := request.offered:
-            self._count("candidates", [e if isinstance(e, str) else e[0] for e in offered])
+        if request.candidates:
+            self._count("candidates", request.candidates.ids)
 
     def stored(self, events: Sequence[Event], new: int) -> None:
         """A batch that is wholly resent counts once."""
@@ -78,6 +80,6 @@ class Metrics:
     def _count(self, source: str, items: Sequence[str]) -> None:
         catalogue = self._live._engine.catalogue
         modelled, added = self._live._engine.fitted.scorer.catalogue.positions, catalogue.added
-        known = sum(item in modelled or item in added for item in items)
-        self._named.labels(source, "true").inc(known)
-        self._named.labels(source, "false").inc(len(items) - known)
+        unknown = sum(item not in added for item in filterfalse(modelled.__contains__, items))
+        self._named(source, "true").inc(len(items) - unknown)
+        self._named(source, "false").inc(unknown)

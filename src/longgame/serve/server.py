@@ -45,6 +45,7 @@ def serve(
             timeout_graceful_shutdown=_GRACE_SECONDS,
         )
         gc.freeze()  # or every full collection would walk JAX's objects while requests wait
+        gc.set_threshold(50_000)  # each request makes hundreds of objects, and no cycles
         listener.listen(config.backlog)
         address = f"[{host}]" if ":" in host else host
         print(f"Serving model {live.version} at http://{address}:{listener.getsockname()[1]}")

@@ -21,6 +21,9 @@ def command(
     canary: Annotated[
         float, typer.Option(metavar="SHARE", help="The users that it starts with; 1 is everyone.")
     ] = 0.1,
+    whole: Annotated[
+        bool, typer.Option("--whole", help="Fit from the start, however little is new.")
+    ] = False,
     model: Annotated[
         Path | None,
         typer.Option(metavar="RUN", help="The model to continue. [default: the store's]"),
@@ -33,19 +36,24 @@ def command(
     assignments: Assignments = None,
     as_json: AsJson = False,
 ) -> None:
-    """Fit again, on the present model's log and the store's traffic."""
+    """Make the next model, from the present one and the store's traffic."""
     from longgame.cli.summaries import print_fit
     from longgame.live import refit
 
     changes = gather(None, assignments, steps=steps, seed=seed)
     changes |= {"model": model, "log": log, "items": items, "users": users}
-    done = refit(store, out=out, promote=promote, canary=canary, **changes)
+    done = refit(store, out=out, promote=promote, canary=canary, whole=whole, **changes)
     if as_json:
-        facts = {name: getattr(done, name) for name in ("version", "parent", "canary", "promoted")}
+        names = "version", "parent", "whole", "canary", "promoted"
+        facts = {name: getattr(done, name) for name in names}
         checks = [check._asdict() for check in done.checks]
         print_json(facts | {"checks": checks, "verdict": done.model.report["verdict"]})
         return
-    print_fit(done.model.report, out)
+    if done.whole:
+        print_fit(done.model.report, out)
+    else:
+        print(f"The traffic was added to the model {done.parent}. Saved to {out}.")
+        print(f"Its verdict is still that of its last whole fit: {done.model.report['verdict']}.")
     print()
     for check in done.checks:
         print(f"{'Passed' if check.passed else 'FAILED'}: {check.detail}")

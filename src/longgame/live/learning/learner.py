@@ -4,7 +4,6 @@ The result depends on the model and on the store's rows alone: not on the order 
 which they came, nor on restarts. So late events, resent ones and deleted users need no care here.
 """
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -15,16 +14,15 @@ from longgame.live.catalogue import RARE_BELOW
 from longgame.live.clock import CLOCK_EVENTS, Strays, event_clock
 from longgame.live.draws import noise_names
 from longgame.live.learning.learnt import Learnt, with_slots
-from longgame.live.learning.observing import matured, observe
+from longgame.live.learning.observing import matured, observe, settled, wanting_slots
 from longgame.live.learning.responses import Responses
 from longgame.live.learning.rlsvi import Slots, solve
 from longgame.live.store import Store
-from longgame.live.traffic import Row, activity_of, as_logged, traffic_of
+from longgame.live.traffic import activity_of, as_logged, traffic_of
 from longgame.model.fitted import Fitted
 from longgame.value.rewards import RewardFunction
 
 WINDOW = 100_000  # positions; what is older is a refit's to take in
-_MOST_NEW_SLOTS, _FEWEST_FOR_A_SLOT = 500, 5
 _FEWEST_MATURED = 100
 
 
@@ -47,28 +45,27 @@ def learn(
     traffic = as_logged(fitted, everything)
     clock = event_clock(store.latest_times(marks.activity, CLOCK_EVENTS))
 
-    # What the model was fitted on is in its own sums already.
-    end, is_refitted = fitted.histories.end, "refit" in fitted.report
-    activity = activity_of(fitted, users, traffic, erased)
-    fresh = [traffic[at] for at in np.sort(activity.source[activity.source >= 0])]
-    fresh += [row for row in everything if row.received is None] * (len(traffic) < len(everything))
-    fresh = [row for row in fresh if _is_new(row, since, end, is_refitted)]
+    # What the model was fitted on is in its own sums already, except for the returns of its last
+    # days, which were not in then. Under nightly refits, those are all that has had time to mature.
+    activity = activity_of(fitted, users, traffic, erased, whole=True)
+    is_counted = activity.is_modelled & settled(fitted, activity.timeline, fitted.histories.end)
+    is_recent = np.array([*(row.position > since for row in traffic), False])[activity.source]
+    is_new = is_recent & ~is_counted
+    fresh = [traffic[at] for at in np.sort(activity.source[is_recent & ~activity.is_modelled])]
+    if len(traffic) < len(everything):  # rewards with no event, which no model's log holds
+        fresh += [row for row in everything if row.received is None and row.position > since]
     first = min((row.position for row in fresh), default=marks.activity) - 1
     seen = [each for each in records.decisions if (each.position or 0) >= max(first, 1)]
-    learnt = learnt._replace(rows=len(fresh), responses=Responses.of(fitted, fresh, seen))
-    if (value := fitted.scorer.value) is None or len(fresh) < _FEWEST_MATURED:
+    count = max(len(fresh), int(is_new.sum()))
+    learnt = learnt._replace(rows=count, responses=Responses.of(fitted, fresh, seen))
+    if fitted.scorer.value is None or count < _FEWEST_MATURED:
         return learnt
 
-    counts = Counter(row.item for row in fresh)
-    has_slot = value.features.slot[fitted.scorer.catalogue.find(list(counts))] >= 0
-    wanting = [id for id, has in zip(counts, has_slot, strict=True) if not has]
-    wanting = sorted(wanting, key=lambda id: (-counts[id], id))[:_MOST_NEW_SLOTS]
-    slots = tuple(sorted(id for id in wanting if counts[id] >= _FEWEST_FOR_A_SLOT))
+    slots = wanting_slots(fitted, (traffic[at].item for at in activity.source[is_new]))
     fitted = knowing(slots)
-    activity, value = activity_of(fitted, users, traffic, erased), fitted.scorer.value
+    activity, value = activity_of(fitted, users, traffic, erased, whole=True), fitted.scorer.value
     assert value is not None
-    is_new = np.array([*(_is_new(row, since, end, is_refitted) for row in traffic), False])
-    rows = _ripe(fitted, activity.timeline, is_new[activity.source], clock)
+    rows = _ripe(fitted, activity.timeline, is_new, clock)
     if len(rows) < _FEWEST_MATURED:
         return learnt
 
@@ -84,11 +81,6 @@ def learn(
         logger.warning("Traffic's returns cannot be solved for, and are left out: %s", error)
         return learnt
     return learnt._replace(matured=len(rows), slots=slots, unseen_sd=sd, weights=weights)
-
-
-def _is_new(row: Row, since: int, end: int, is_refitted: bool) -> bool:
-    """A row with no event cannot be matched with the log's, so its time must tell."""
-    return row.position > since and not (is_refitted and row.received is None and row.time <= end)
 
 
 def _ripe(fitted: Fitted, timeline: Timeline, is_new: np.ndarray, clock: int) -> np.ndarray:

@@ -6,7 +6,8 @@ credited with what such users went on to earn in the log.
 """
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ from longgame.value.features import ValueFeatures
 from longgame.value.rewards import RewardFunction
 
 _SAMPLE_EVENTS = 300_000
+_MOST_SLOTS, _MOST_NEW_SLOTS, _FEWEST_FOR_A_SLOT = 2_000, 500, 5
 _OF_THE_GAP = "return", "custom"
 
 
@@ -43,6 +45,25 @@ def matured(fitted: Fitted, timeline: Timeline, clock: int) -> np.ndarray:
     return timeline.sessions.ended + patience <= clock
 
 
+def settled(fitted: Fitted, timeline: Timeline, end: int) -> np.ndarray:
+    """The rows that a fit on a log with this `end` counts: those whose users can have left."""
+    if not len(timeline):
+        return np.zeros(0, bool)
+    sessions = timeline.sessions
+    return np.repeat(sessions.ended + fitted.rule.churn_horizon <= end, sessions.rows)
+
+
+def wanting_slots(fitted: Fitted, items: Iterable[str]) -> tuple[str, ...]:
+    """Of the items of some events, the common ones that have no weight of their own yet."""
+    counts, value = Counter(items), fitted.scorer.value
+    assert value is not None
+    has_slot = value.features.slot[fitted.scorer.catalogue.find(list(counts))] >= 0
+    wanting = [id for id, has in zip(counts, has_slot, strict=True) if not has]
+    room = max(_MOST_SLOTS - int(value.features.slot.max()) - 1, 0)
+    wanting = sorted(wanting, key=lambda id: (-counts[id], id))[: min(_MOST_NEW_SLOTS, room)]
+    return tuple(sorted(id for id in wanting if counts[id] >= _FEWEST_FOR_A_SLOT))
+
+
 def observe(
     fitted: Fitted,
     features: ValueFeatures,
@@ -55,7 +76,7 @@ def observe(
     """Of the timeline's `rows`, which are all traffic."""
     value, timeline = fitted.scorer.value, activity.timeline
     assert value is not None
-    rule, log = value.rule, _in_context(fitted, activity, traffic)
+    rule, log = value.rule, in_context(fitted, activity, traffic)
     is_in = matured(fitted, timeline, clock)
     vectors = fitted.scorer.catalogue.vectors
     source = ChoiceSource(log, vectors, features, rule, value.attention, function)
@@ -97,9 +118,9 @@ def _if_still_away(
     return {kind: expected(parts[kind]) for kind in _OF_THE_GAP if kind in parts and len(longest)}
 
 
-def _in_context(fitted: Fitted, activity: Activity, traffic: Sequence[Row]) -> FeatureContext:
-    (timeline, source, codes), encoder, value = activity, fitted.encoder, fitted.scorer.value
-    assert value is not None
+def in_context(fitted: Fitted, activity: Activity, traffic: Sequence[Row]) -> FeatureContext:
+    """With what each request and event said beside the item. The model's own rows have none."""
+    (timeline, source, codes, _), encoder, value = activity, fitted.encoder, fitted.scorer.value
     live = np.flatnonzero(source >= 0)
     own = [traffic[at] for at in source[live]]
     users = fitted.histories.features_of(codes)
@@ -118,11 +139,12 @@ def _in_context(fitted: Fitted, activity: Activity, traffic: Sequence[Row]) -> F
 
     # The model keeps no metrics of its log, so those events are taken to have been usual ones.
     sent: list[Mapping[str, float]] = [from_json(row.metrics or "{}") for row in own]
-    a_session = len(timeline) / len(timeline.sessions.first)
-    metrics = {
-        name: column([each.get(name) for each in sent], value.rule.usual[name] / a_session)
-        for name in value.rule.limits.keys() - {"feedback"}
-    }
+    metrics = {}
+    if value is not None and len(timeline):
+        a_session = len(timeline) / len(timeline.sessions.first)
+        for name in value.rule.limits.keys() - {"feedback"}:
+            usual = value.rule.usual[name] / a_session
+            metrics[name] = column([each.get(name) for each in sent], usual)
     position = column([row.place or 1 for row in own], 1).astype(np.int64)
     score = column([row.score for row in own], np.nan) if fitted.columns.score else None
     return FeatureContext(timeline, encoder, users, context, metrics, position, score)

@@ -89,7 +89,7 @@ def _query(codes: ItemCodes, request: RankRequest) -> Query:
         plain = {name: getattr(request, name) for name in ("strength", "max_shift", "exclude_seen")}
         return query_of(codes, request.k, **plain, **given)
 
-    given = {name: getattr(request, name) for name in _RULES} | {"candidates": request.offered}
+    given = {name: getattr(request, name) for name in _RULES} | {"candidates": _offered(request)}
     try:
         return checked(**given)
     except InputError as error:
@@ -101,6 +101,13 @@ def _query(codes: ItemCodes, request: RankRequest) -> Query:
         except InputError:
             raise FieldError(name, problem) from None
     raise FieldError("body", problem)
+
+
+def _offered(request: RankRequest) -> Any:
+    """A mapping is read faster than pairs, and says the same unless an id comes twice."""
+    if (entries := request.offered) and set(map(type, entries)) == {tuple}:
+        return scores if len(scores := dict(entries)) == len(entries) else entries
+    return entries
 
 
 def _encoded(

@@ -2,9 +2,12 @@
 
 import hashlib
 import json
+import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import fsspec
 
@@ -25,7 +28,8 @@ _LARGEST_FILE = 900_000_000  # bytes; both databases stop at about a gigabyte
 
 def fitted_of(run: Run) -> Fitted:
     if isinstance(run, str) and "://" in run:
-        return _from_bytes(_read(_file_of(run)), run)
+        with _on_disk(_file_of(run)) as file:
+            return _read(file, run)
     model = load(run) if isinstance(run, str | Path) else run
     if not isinstance(model, Model):
         raise InputError(f"{run} is not a recommender. Give a run that `fit` made.")
@@ -47,30 +51,30 @@ def copied(fitted: Fitted, version: str) -> Entry:
     """An entry that holds the model's file."""
     with tempfile.TemporaryDirectory() as folder:
         write_model(fitted, Path(folder))
-        contents = (Path(folder) / MODEL).read_bytes()
-    if len(contents) > _LARGEST_FILE:
-        raise InputError(
-            "The model is too large to keep in the store. Put it where every replica can read "
-            "it, and run: longgame promote RUN --shared"
-        )
-    return Entry(version, _digest(contents), None, contents, _details(fitted))
+        if (file := Path(folder) / MODEL).stat().st_size > _LARGEST_FILE:
+            raise InputError(
+                "The model is too large to keep in the store. Put it where every replica can read "
+                "it, and run: longgame promote RUN --shared"
+            )
+        return Entry(version, _digest(file), None, file.read_bytes(), _details(fitted))
 
 
 def named(fitted: Fitted, version: str, run: str | Path) -> Entry:
     """An entry that says where the model's file is."""
-    file = _file_of(run)
-    return Entry(version, _digest(_read(file)), file, None, _details(fitted))
+    with _on_disk(place := _file_of(run)) as file:
+        return Entry(version, _digest(file), place, None, _details(fitted))
 
 
 def fetch(store: Store, version: str) -> Fitted:
     entry = store.database.read(lambda connection: registry.entry(connection, version))
     if entry is None or not (entry.contents or entry.path):
         raise StorageError(f"The store no longer has the model {version}. Promote its run again.")
-    place = f"The model {version} at {store.label if entry.contents else entry.path}"
-    contents = entry.contents or _read(entry.path or "")
-    if _digest(contents) != entry.checksum:
-        raise StorageError(f"{place} is damaged, or has been replaced. Promote its run again.")
-    return _from_bytes(contents, place)
+    source = store.label if entry.contents else entry.path or ""
+    with _on_disk(source, entry.contents or None) as file:
+        place = f"The model {version} at {source}"
+        if _digest(file) != entry.checksum:
+            raise StorageError(f"{place} is damaged, or has been replaced. Promote its run again.")
+        return _read(file, place)
 
 
 def _details(fitted: Fitted) -> dict[str, Any]:
@@ -82,7 +86,7 @@ def _details(fitted: Fitted) -> dict[str, Any]:
         "metric": metric,
         "usual_gap": fitted.histories.usual_gap,
         "session_gap": fitted.histories.session_gap,
-        "end": fitted.histories.end,
+        "end": fitted.histories.end - round(fitted.rule.churn_horizon),  # of the settled sessions
         "position": fitted.report.get("refit", {}).get("position", 0),
     }
 
@@ -92,24 +96,41 @@ def _file_of(run: str | Path) -> str:
     return place if place.endswith(MODEL) else f"{place.rstrip('/')}/{MODEL}"
 
 
-def _read(file: str) -> bytes:
+@contextmanager
+def _on_disk(place: str, contents: bytes | None = None) -> Iterator[Path]:
+    """A model's file on this machine. It may be far larger than memory, so it is streamed."""
     try:
-        if "://" not in file:
-            return Path(file).read_bytes()
-        with fsspec.open(file, "rb") as opened:
-            return opened.read()  # type: ignore[no-any-return]
+        if contents is None and "://" not in place:
+            yield Path(place)
+            return
+        # A large model stays mapped from its file, which not every system can then delete.
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            with (file := Path(folder) / MODEL).open("wb") as copy:
+                if contents is None:
+                    _download(place, copy)
+                else:
+                    copy.write(contents)
+            yield file
+    except OSError as error:
+        why = "it is missing" if isinstance(error, FileNotFoundError) else error
+        raise StorageError(f"Cannot read the model at {place}: {why}.") from error
+
+
+def _download(url: str, copy: BinaryIO) -> None:
+    try:
+        with fsspec.open(url, "rb") as opened:
+            shutil.copyfileobj(opened, copy)
     except Exception as error:  # each file system has errors of its own
-        raise StorageError(f"Cannot read the model at {file}: {error}") from error
+        raise StorageError(f"Cannot read the model at {url}: {error}") from error
 
 
-def _from_bytes(contents: bytes, place: str) -> Fitted:
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            (file := Path(folder) / MODEL).write_bytes(contents)
-            return read_model(Path(folder))
-        except (LonggameError, OSError) as error:
-            raise StorageError(str(error).replace(str(file), place)) from error
+def _read(file: Path, place: str) -> Fitted:
+    try:
+        return read_model(file.parent)
+    except LonggameError as error:
+        raise StorageError(str(error).replace(str(file), place)) from error
 
 
-def _digest(contents: bytes) -> str:
-    return hashlib.sha256(contents).hexdigest()
+def _digest(file: Path) -> str:
+    with file.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()

@@ -17,10 +17,10 @@ from longgame.core.errors import InputError
 from longgame.data.event_log import EventLog
 from longgame.data.read import read_log
 from longgame.live.catalogue import as_cell, encode_features
-from longgame.live.clock import CLOCK_EVENTS, Strays
+from longgame.live.clock import CLOCK_EVENTS, DAY, Strays, reached
 from longgame.live.store import Store, wall_clock
 from longgame.live.store.frames import METRIC_PREFIX, with_metric_columns
-from longgame.live.traffic import as_logged, traffic_of
+from longgame.live.traffic import Row, activity_of, as_logged, traffic_of
 from longgame.model.fitted import Fitted
 from longgame.state.features import FeatureEncoder
 
@@ -43,40 +43,46 @@ _TRAFFIC = {
 }
 
 
-def traffic_table(store: Store, fitted: Fitted, position: int) -> pl.DataFrame:
-    """All of the store's traffic up to `position`, as the model's own log would have held it."""
+def traffic_rows(store: Store, fitted: Fitted, after: int, until: int) -> list[Row]:
+    """All the traffic of the users who did something between two positions, as the model's own log
+    would have held it. What is dated well after everyone else's is left for a later refit."""
     known = max(wall_clock(), fitted.histories.end)
-    strays = Strays(known, lambda: store.latest_times(position, CLOCK_EVENTS))
-    users, parts = store.active_users(0, position), [pl.DataFrame(schema=_TRAFFIC)]
+    strays = Strays(known, lambda: store.latest_times(until, CLOCK_EVENTS))
+    users, rows = store.active_users(after, until), list[Row]()
     for start in range(0, len(users), _USERS_AT_ONCE):
-        records = store.records(users[start : start + _USERS_AT_ONCE], position, decisions="all")
+        records = store.records(users[start : start + _USERS_AT_ONCE], until, decisions="all")
         traffic = traffic_of(records, strays, passed_over=fitted.columns.zero_is_passed_over)
-        rows = [
-            (
-                *(row.user, row.item, row.time, row.feedback, row.probability),
-                *(
-                    (f"live {row.decision.serial}", row.place)
-                    if row.place and row.decision
-                    else (None, None)
-                ),
-                *(row.score, row.metrics),
-                *(
-                    (row.decision.context, row.decision.user_features)
-                    if row.decision
-                    else (None, None)
-                ),
-            )
-            for row in as_logged(fitted, traffic)
-        ]
-        parts.append(pl.DataFrame(rows, _TRAFFIC, orient="row"))
-    table = pl.concat(parts)
-    return table.with_columns(pl.col("feedback").clip(*_feedback_limits(fitted, table["feedback"])))
+        rows += as_logged(fitted, traffic)
+    times = {"user": [row.user for row in rows], "time": [row.time for row in rows]}
+    now = reached(pl.DataFrame(times, {"user": pl.String, "time": pl.Int64})) or 0
+    latest = max(now, fitted.histories.end) + DAY
+    low, high = _feedback_limits(
+        fitted, pl.Series([row.feedback for row in rows], dtype=pl.Float64)
+    )
+    return [
+        row
+        if row.feedback is None or low <= row.feedback <= high
+        else row._replace(feedback=min(max(row.feedback, low), high))
+        for row in rows
+        if row.time <= latest
+    ]
+
+
+def traffic_table(traffic: Sequence[Row]) -> pl.DataFrame:
+    def cells(row: Row) -> tuple[Any, ...]:
+        asked = row.decision
+        listed = (f"live {asked.serial}", row.place) if asked and row.place else (None, None)
+        features = (asked.context, asked.user_features) if asked else (None, None)
+        event = row.user, row.item, row.time, row.feedback, row.probability
+        return *event, *listed, row.score, row.metrics, *features
+
+    return pl.DataFrame(list(map(cells, traffic)), _TRAFFIC, orient="row")
 
 
 def _feedback_limits(fitted: Fitted, live: pl.Series) -> tuple[float, float]:
     """One huge reward must not set the scale of the next model's feedback."""
     logged = fitted.histories.timeline.feedback
-    usual = np.append(logged[np.isfinite(logged)], 0)
+    usual = np.array([each.reduce(logged, initial=0) for each in (np.fmin, np.fmax)])
     if live.count():
         usual = np.append(usual, [live.quantile(share, "nearest") for share in (0.01, 0.99)])
     reach = _OUTLIER * (float(np.ptp(usual)) or 1)
@@ -88,12 +94,6 @@ def whole_log(
 ) -> EventLog:
     """Where several sources have an event, the one that says the most about it counts."""
     columns, gap = fitted.columns, fitted.histories.session_gap
-    needed = {*fitted.rule.weights, *(fitted.settings.get("floors") or ())} & {*columns.metrics}
-    if needed and original is None:
-        raise InputError(
-            f"The model's reward counts {min(needed)!r}, and a model does not keep its log's "
-            "metrics. Give the original log with --log."
-        )
     live = with_metric_columns(traffic).sort("user", "time", maintain_order=True)
     live = live.with_columns(_cells(live["context"], columns.context, _CONTEXT))
     opens = (pl.col("time").diff().over("user") > gap).fill_null(True)
@@ -140,19 +140,32 @@ def whole_log(
     return replace(log, columns=own, context=described)
 
 
-def unseen_rows(fitted: Fitted, traffic: pl.DataFrame) -> int:
-    return traffic.join(_histories(fitted), _KEY, "anti").height
+def unseen_rows(fitted: Fitted, traffic: Sequence[Row]) -> int:
+    users = sorted({row.user for row in traffic})
+    return int((~activity_of(fitted, users, traffic, set(), whole=True).is_modelled).sum())
+
+
+def lacking(fitted: Fitted, *, has_log: bool, has_items: bool) -> str | None:
+    """What a whole fit would need, and the model does not keep."""
+    counted = {*fitted.rule.weights, *(fitted.settings.get("floors") or ())}
+    if not has_log and (needed := counted & {*fitted.columns.metrics}):
+        return (
+            f"The model's reward counts {min(needed)!r}, and a model does not keep its log's "
+            "metrics. For a whole fit, give the original log with --log."
+        )
+    kept = fitted.scorer.catalogue.attributes.columns
+    if not has_items and (lost := set(fitted.encoder.item.columns) - set(kept)):
+        return (
+            f"The model does not keep its items' column {min(lost)!r}. For a whole fit, give the "
+            "item table with --items."
+        )
+    return None
 
 
 def item_table(store: Store, fitted: Fitted, given: pl.DataFrame | None) -> pl.DataFrame | None:
     """The one `given`, or else the model's own, with the items that have been added since."""
     catalogue, encoder, table = fitted.scorer.catalogue, fitted.encoder.item, given
     if table is None:
-        if lost := set(encoder.columns) - set(catalogue.attributes.columns):
-            raise InputError(
-                f"The model does not keep its items' column {min(lost)!r}. Give the item table "
-                "with --items."
-            )
         titles = pl.Series("title", [fitted.titles.get(id) for id in catalogue.names], pl.String)
         table = pl.DataFrame(
             [catalogue.ids.alias("id"), *catalogue.attributes, *[titles] * bool(fitted.titles)]

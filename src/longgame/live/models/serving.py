@@ -99,8 +99,9 @@ class Serving:
                     main = self._engine(state.model)
                     canary = self._engine(state.canary) if state.canary else None
                     self.engines = Engines(main, canary, state.share)
-            except LonggameError as error:
-                self.engines, problem = Engines(main), str(error)
+            except Exception as error:  # running out of memory, say, must not end the following
+                problem = str(error) if isinstance(error, LonggameError) else f"{error!r}."
+                self.engines = Engines(main)
                 self._retry_at = time.monotonic() + _RETRY_SECONDS
                 if problem != self.problem:
                     logger.error("%s The model %s goes on serving.", problem, main.version)

@@ -25,6 +25,8 @@ from longgame.live.store.schema import (
 )
 
 WIPE_SECONDS = 5.0
+_ALL = 2**62
+_MANY_USERS = 1_000
 
 T = TypeVar("T")
 
@@ -61,13 +63,12 @@ _DECISIONS_OF = {
         "all": sa.func.coalesce(_d.position, 0),
     }.items()
 }
-_ACTIVITY = [
-    select(c.position, c.user_id)
+_EVENTS_AFTER, _REWARDED_AFTER = (
+    select(*c[names])
     .where(c.position > bindparam("after"), c.position <= bindparam("until"))
     .order_by(c.position)
-    .limit(bindparam("most"))
-    for c in (_e, _r)
-]
+    for c, names in ((_e, EventRecord._fields), (_r, ("user_id",)))
+)
 
 
 class Records(NamedTuple):
@@ -225,7 +226,9 @@ class Store:
         return next(reversed(self.database.read(read_definitions)), None)
 
     def erased_users(self, users: Sequence[str]) -> set[str]:
-        if not users:
+        if not users or (
+            len(users) > _MANY_USERS and not self._rows(select(schema.erased).limit(1))
+        ):
             return set()
         # Format 1 kept the digest of the spelling that was sent, and 17850.0 is a common one.
         spellings = {user: user for user in users} | {f"{u}.0": u for u in users if u.isdigit()}
@@ -252,6 +255,11 @@ class Store:
         some = (select(c.user_id).where(c.position.between(after + 1, until)) for c in (_e, _r))
         return sorted(user for (user,) in self._rows(sa.union(*some)))
 
+    def position_before(self, time: int) -> int:
+        """Every event from `time` on has a later position."""
+        first = self._rows(select(sa.func.min(_e.position)).where(_e.time >= time))[0][0]
+        return _ALL if first is None else int(first) - 1
+
     def snapshot(self, model: str, after: int) -> bytes | None:
         """The latest from a position beyond `after`."""
         c = schema.snapshots.c
@@ -273,10 +281,11 @@ class Store:
 
         self.database.write(work)
 
-    def activity_after(self, position: int, until: int, most: int) -> list[tuple[int, str]]:
-        """The positions and users of the next events and rewards."""
-        events, rewards = (self._rows(q, after=position, until=until, most=most) for q in _ACTIVITY)
-        return sorted(events + rewards)[:most]
+    def activity_after(self, position: int, until: int) -> tuple[list[EventRecord], list[str]]:
+        """The next events, and the users who have had a reward."""
+        queries = _EVENTS_AFTER, _REWARDED_AFTER
+        events, rewarded = (self._rows(each, after=position, until=until) for each in queries)
+        return list(map(EventRecord._make, events)), [user for (user,) in rewarded]
 
     def latest_times(self, until: int, count: int) -> list[tuple[int, str]]:
         """The times and users of the last events to arrive, in order of arrival."""

@@ -86,7 +86,7 @@ def described(
         },
         "relevance": dict(relevance),
         "training": scorer.policy.curve if scorer.policy else [],
-        "examples": _examples(fitted),
+        "examples": examples(fitted),
         "step": {
             "strength": scorer.strength,
             "policy_slots": scorer.departure,
@@ -121,7 +121,7 @@ def _soundness(fitted: Fitted, values: ValueFit) -> dict[str, Any]:
     }
 
 
-def _examples(fitted: Fitted) -> list[dict[str, Any]]:
+def examples(fitted: Fitted) -> list[dict[str, Any]]:
     """A few users, from light to heavy: their latest items, and their list before and after."""
     histories, scorer = fitted.histories, fitted.scorer
     by_size = np.argsort(np.diff(histories.bounds), kind="stable")
