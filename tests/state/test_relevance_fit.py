@@ -98,11 +98,11 @@ def test_draws_match_the_logged_behaviour_without_remembering_it(fitted):
 
 def test_the_heads_learn_taste_recent_history_and_what_an_item_does_to_later_feedback(fitted):
     arguments, half = asked(fitted.served, LOG), LOG.user % 2
-    expected = fitted.served.feedback(*arguments, LOG.item[:, None], half)[:, 0]
+    expected = fitted.served.feedback(*arguments, LOG.item[:, None], half).now[:, 0]
     truth = (LOG.feedback - LOG.feedback.mean()) / LOG.feedback.std()
     assert np.mean((expected - truth) ** 2) < 0.1
     items = np.tile([0, 2], (len(LOG), 1))
-    later = fitted.served.feedback(*arguments, items, half, later=True)
+    later = fitted.served.feedback(*arguments, items, half).later
     spoilt, unspoilt = later[tastes(LOG.user)[:, 0] > 0].mean(0)
     assert spoilt < unspoilt - 0.05
 
@@ -189,7 +189,7 @@ def test_a_tiny_log_works(users, held_out, feedback):
     found = fit(timeline, held_out, features=np.zeros((ITEMS, 0)), steps=3000)
     json.dumps(found.report, allow_nan=False)
     arguments = asked(found.served, timeline)
-    expected = found.served.feedback(*arguments, timeline.item[:, None], timeline.user % 2)
+    expected = found.served.feedback(*arguments, timeline.item[:, None], timeline.user % 2).now
     assert np.isfinite(found.served.scores(*arguments)).all() and np.isfinite(expected).all()
     assert expected.any() == (feedback == "given")
 

@@ -80,7 +80,7 @@ def asked(model, timeline, rows):
 
 def answers(model, timeline, rows):
     arguments, items = asked(model, timeline, rows), np.tile([3, 0, 39], (len(rows), 1))
-    feedback = [model.feedback(*arguments, items, later=later) for later in (False, True)]
+    feedback = model.feedback(*arguments, items)
     return np.hstack([arguments[0].slow, arguments[0].fast, model.scores(*arguments), *feedback])
 
 
@@ -141,10 +141,10 @@ def test_listed_items_score_as_in_the_whole_catalogue_and_unknown_ones_work(mode
 
 def test_each_half_is_answered_by_the_other_head(model):
     arguments, items, half = asked(model, LOG, ROWS), LOG.item[:, None], LOG.user % 2
-    each = [replace(model, heads=(head,)).feedback(*arguments, items) for head in model.heads]
+    each = [replace(model, heads=(head,)).feedback(*arguments, items).now for head in model.heads]
     crossed = np.where(half[:, None] == 0, each[1], each[0])
-    np.testing.assert_allclose(model.feedback(*arguments, items, half), crossed, atol=1e-3)
-    np.testing.assert_allclose(model.feedback(*arguments, items), np.mean(each, 0), atol=1e-3)
+    np.testing.assert_allclose(model.feedback(*arguments, items, half).now, crossed, atol=1e-3)
+    np.testing.assert_allclose(model.feedback(*arguments, items).now, np.mean(each, 0), atol=1e-3)
 
 
 def test_saving_and_pickling_change_nothing(model, tmp_path):

@@ -42,7 +42,7 @@ def read_new_events(
 
     Returns:
         The columns item, time, feedback and, if both have it, session. Rows that lack an item or a
-        time are left out, as in a log, and so are items that were shown and passed over.
+        time are left out, as in a log. Items that were shown and passed over are kept.
     """
     if isinstance(source, list | tuple) and (plain := _plain(source, columns, user)) is not None:
         return plain

@@ -166,7 +166,7 @@ class ValueFeatures:
         if self.uses_feedback:
             assert batch.sequence is not None
             asked = batch.sequence, timeline, batch.requests, items, half
-            now, later = (relevance.feedback(*asked, later=each) for each in (False, True))
+            now, later = relevance.feedback(*asked)
             now = now.clip(-_OUTLIER, _OUTLIER)
             relations[..., -_EXPECTED:] = np.stack([now, now**2, later], axis=-1)
         tastes = (np.hstack(_tastes(batch)) - self.user_centre) @ self.user_axes

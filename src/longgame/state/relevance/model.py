@@ -30,6 +30,13 @@ class Encoded(NamedTuple):
         return Encoded(*(column[rows] for column in self))
 
 
+class Expected(NamedTuple):
+    """The feedback if a user has an item now."""
+
+    now: np.ndarray  # the item's own
+    later: np.ndarray  # the fading mean over the next eight events, going on as in the log
+
+
 @dataclass(frozen=True, eq=False)
 class Relevance:
     """Which item comes next, and the feedback that it would get.
@@ -132,8 +139,7 @@ class Relevance:
         requests: Requests,
         items: np.ndarray,
         half: np.ndarray | None = None,
-        later: bool = False,
-    ) -> np.ndarray:
+    ) -> Expected:
         """The expected standardised feedback, or zeros if the log had no feedback.
 
         Args:
@@ -143,15 +149,13 @@ class Relevance:
             items: A row of item codes for each request.
             half: The half that each request's user was in. The head that was trained on the
                 other half answers. With None, the two heads are averaged.
-            later: Give the fading mean of the feedback of the user's next eight events, if they
-                have the item now and then go on as in the log, in place of the item's own.
 
         Returns:
-            An array shaped like `items`.
+            Two arrays shaped like `items`.
         """
-        expected = np.zeros(items.shape, np.float32)
+        expected = np.zeros((*items.shape, 2), np.float32)
         if not self.heads or not items.size:
-            return expected
+            return Expected(expected[..., 0], expected[..., 1])
         groups = [(np.arange(len(items)), self.heads)]
         if half is not None:
             groups = [(np.flatnonzero(half != own), self.heads[own : own + 1]) for own in (0, 1)]
@@ -166,8 +170,8 @@ class Relevance:
                     )
                     past, wanted = (known(codes, self.n_items) for codes in (past, items[members]))
                     total = np.sum([head.predict(past, windows, wanted) for head in heads], axis=0)
-                    expected[members[real]] = total[real][..., int(later)] / len(heads)
-        return expected
+                    expected[members[real]] = total[real] / len(heads)
+        return Expected(expected[..., 0], expected[..., 1])
 
     def with_new_items(self, features: np.ndarray) -> "Relevance":
         """The same model with more items, each given by a row of features and having no events."""
