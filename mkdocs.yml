@@ -30,9 +30,6 @@ nav:
       - bandits.md
       - routes.md
       - episodes.md
-      - bandits.md
-      - routes.md
-      - episodes.md
       - simulators.md
   - How it works:
       - methods.md

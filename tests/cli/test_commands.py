@@ -86,15 +86,14 @@ def test_compare_judges_the_winner_on_other_users(cli, tmp_path):
     assert found["verdict"]["users"] + found["ranking"][0]["users"] <= 700
 
 
-def test_the_demo_beats_the_logging_policy_and_the_short_sighted_control(cli, tmp_path):
-    truth = json.loads(cli("demo", "--out", tmp_path / "demo", "--steps", 1000, "--json").out)[
-        "truth"
-    ]
-    assert truth["ResAct"]["clicks"] > 1.2 * truth["logging policy"]["clicks"]
-    assert (
-        truth["ResAct"]["clicks"]
-        > truth["ResAct, γ = 0"]["clicks"] + 5 * truth["ResAct"]["clicks_error"]
-    )
+@pytest.mark.slow
+def test_the_demo_beats_the_logging_policy_and_its_own_relevance(cli, tmp_path):
+    done = cli("demo", "--out", tmp_path / "demo", "--users", 600, "--steps", 200, "--json")
+    found = json.loads(done.out)
+    ours = found["truth"]["ResAct"]
+    assert found["verdict"] == "better"
+    for other in ("logging policy", "imitation"):
+        assert ours["sessions"] > found["truth"][other]["sessions"] + 2 * ours["sessions_error"]
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 from scipy.special import softmax
 
 from longgame.evaluation.confounding import confounding
@@ -47,17 +48,23 @@ def test_the_weakest_strength_that_is_nearly_the_best_and_allowed_is_chosen():
 
 
 @pytest.mark.parametrize(
-    ("cause", "is_fragile", "fails_placebo"),
-    [("item", False, False), ("session's mood", True, False), ("lasting mood", None, True)],
+    ("sway", "persistence", "is_fragile", "fails_placebo"),
+    [
+        (0, 0, False, False),
+        (0.5, 0, True, False),
+        (0.5, 0.8, True, False),
+        (0.5, 0.95, True, False),
+        (0.15, 0.8, True, True),
+    ],
 )
-def test_hidden_causes_are_noticed_and_a_true_effect_is_not(cause, is_fragile, fails_placebo):
+def test_a_hidden_mood_is_noticed_and_a_true_effect_is_not(
+    sway, persistence, is_fragile, fails_placebo
+):
     random, some = np.random.default_rng(0), choices(10_000, 4)
-    mood = random.normal(size=10_000) * (cause != "item")
-    if cause == "lasting mood":
-        mood = np.convolve(mood, np.ones(4) / 2, "same")
+    mood = lfilter([np.sqrt(1 - persistence**2)], [1, -persistence], random.normal(size=10_000))
     values = random.normal(size=(40_000, 8))
-    values[:, 0] += 0.5 * mood[some.session]
-    effect = 0.1 * values[:, 0].reshape(-1, 4).sum(axis=1) * (cause == "item")
+    values[:, 0] += sway * mood[some.session]
+    effect = 0.1 * values[:, 0].reshape(-1, 4).sum(axis=1) * (sway == 0)
     outcome = effect + 0.5 * mood + random.normal(size=10_000)
     found = confounding(some, some.rows, values, values[:, 0], outcome[some.session], outcome)
-    assert found.fails_placebo == fails_placebo and is_fragile in (None, found.is_fragile)
+    assert (found.is_fragile, found.fails_placebo) == (is_fragile, fails_placebo)

@@ -4,7 +4,7 @@ from gymnasium.utils.env_checker import check_env
 
 import longgame as lg
 from longgame.worlds.engagement import World
-from longgame.worlds.rollout import click_chaser, engagement, simulate
+from longgame.worlds.rollout import click_chaser, simulate
 
 
 def only(bait):
@@ -23,7 +23,7 @@ def test_bait_wins_the_first_session_and_loses_the_user():
     bait, honest = (simulate(World(), only(kind), 600, seed=0) for kind in (True, False))
     first = [(record.click * (record.session == 0)).sum(1).mean() for record in (bait, honest)]
     assert first[0] > 1.3 * first[1]
-    assert engagement(honest).clicks > 1.5 * engagement(bait).clicks
+    assert honest.clicks().mean() > 1.5 * bait.clicks().mean()
 
 
 def test_the_log_has_the_true_sessions_and_propensities():

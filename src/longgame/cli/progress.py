@@ -1,6 +1,7 @@
 """Progress on standard error: a bar on a terminal, and a few plain lines elsewhere."""
 
 import logging
+import math
 import sys
 import time
 from collections.abc import Iterator
@@ -49,16 +50,12 @@ def training_progress(label: str = "Training") -> Iterator["Callback"]:
 
 
 class _Lines:
+    """With no time left, since a phase of training may stop long before its last step."""
+
     def __init__(self, label: str) -> None:
-        self._label = label
-        self._last: tuple[float, int] | None = None
+        self._label, self._said_at = label, -math.inf
 
     def __call__(self, at: "Progress") -> None:
-        now, line = time.monotonic(), f"{self._label}: step {at.step:,} of {at.steps:,}"
-        if self._last is not None and self._last[1] < at.step < at.steps:
-            seconds, steps = now - self._last[0], at.step - self._last[1]
-            if seconds < _SECONDS_BETWEEN_LINES:
-                return
-            line += f", about {seconds / steps * (at.steps - at.step):.0f} s left"
-        self._last = now, at.step
-        say(line)
+        if at.step == at.steps or time.monotonic() - self._said_at >= _SECONDS_BETWEEN_LINES:
+            self._said_at = time.monotonic()
+            say(f"{self._label}: step {at.step:,} of {at.steps:,}")

@@ -46,7 +46,7 @@ def confounding(
     return Confounding(
         robustness=float(robustness),
         session_share=share,
-        is_fragile=bool(np.sqrt(share * _PLAUSIBLE_SHARE) > correlation),
+        is_fragile=bool(np.sqrt(share * _PLAUSIBLE_SHARE) > correlation or z > _CLEAR),
         placebo_z=z,
         fails_placebo=z > _CLEAR and placebo > correlation / 2,
     )

@@ -1,7 +1,6 @@
 """Running a recommender among simulated users, and the log that this leaves."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -98,28 +97,3 @@ def simulate(world: World, recommender: Recommender, n_users: int, seed: int) ->
     while len(users := record.users.active):
         record.step(recommender, users, random)
     return record
-
-
-@dataclass(frozen=True)
-class Engagement:
-    """What a policy really achieved, as means over users."""
-
-    clicks: float
-    clicks_error: float
-    sessions: float
-    session_length: float
-    click_rate: float
-    churned: float
-
-
-def engagement(record: Record) -> Engagement:
-    clicks = record.clicks()
-    sessions = record.session.max(axis=1) + 1
-    return Engagement(
-        clicks=float(clicks.mean()),
-        clicks_error=float(clicks.std(ddof=1) / np.sqrt(len(clicks))),
-        sessions=float(sessions.mean()),
-        session_length=float(record.count.sum() / sessions.sum()),
-        click_rate=float(clicks.sum() / record.count.sum()),
-        churned=float(record.users.churned.mean()),
-    )

@@ -217,9 +217,19 @@ def _advised(
     if chosen and chosen["held_back"]:
         advice += " A longer step would gain, and the floors rule it out."
     if is_changed:
-        advice = "Ship this step to a test." if found.verdict == "better" else _UNVOUCHED
+        advice = _on_a_step(found.verdict, findings.details, step["log_kind"] == "choices")
     details = findings.details.get("step", {})
     return step | details | {"advice": advice, "curve": chosen["curve"] if chosen else []}
 
 
-_UNVOUCHED = "The log does not vouch for this step. Ship it only to a small test."
+def _on_a_step(verdict: str, details: dict[str, Any], is_chosen: bool) -> str:
+    if verdict != "better":
+        return "The log does not vouch for this step. Ship it only to a small test."
+    if is_chosen or details.get("step", {}).get("confounding", {}).get("is_fragile"):
+        return "Ship this step only to a small test. Its gain may come from a hidden cause."
+    if details.get("served_list", {}).get("verdict") == "worse":
+        return (
+            "Ship this step to a test on top of your own ranker's scores. The list that Longgame "
+            "makes without them looks worse than what you show now."
+        )
+    return "Ship this step to a test."
