@@ -143,6 +143,18 @@ def test_only_the_served_model_knows_the_test_period():
     assert second.served.ranking.prior[-1].argmax() == 5
 
 
+def test_the_model_to_tune_with_does_not_remember_the_validation_period():
+    """Items come at random, so only a memory of the events themselves could predict them."""
+    noise = replace(SMALL, item=np.random.default_rng(0).integers(400, size=len(SMALL), dtype="i4"))
+    split, found = Split.of(noise.time, 0.2), fit(noise, n_items=400)
+    rows = np.flatnonzero((noise.time >= split.validation) & (noise.time < split.test))
+    requests, none = Requests.before(noise, rows), np.zeros((len(rows), 0))
+    blank = found.tuned.encode(noise, requests, none, none)
+    scores = found.tuned.scores(blank, noise, requests)
+    beaten = (scores < scores[np.arange(len(rows)), noise.item[rows], None]).mean()
+    assert abs(beaten - 0.5) < 4 / np.sqrt(12 * len(rows))
+
+
 def test_a_head_never_sees_the_other_half_s_feedback():
     odd = np.flatnonzero(SMALL.user % 2)
     feedback = SMALL.feedback.copy()

@@ -117,10 +117,11 @@ def judged_model(ground: Groundwork, half: ValueScorer, settings: FitSettings) -
     floor = given.hit_rate_floor
     if floor is None:
         floor = _SLOTS_FLOOR if half.value is None else _CHOICES_FLOOR * prepared.is_chosen
-    # Hit rates are measured with the sequence model that has not seen those events.
-    unseen = replace(ground.log.encoder, relevance=ground.relevance.judged)
 
     def trial(scorer: ValueScorer, start: int, stop: int) -> Trial:
+        # Neighbours remember events, so hits are counted with a model that has not seen these.
+        earlier = ground.relevance.tuned if start < split.test else ground.relevance.judged
+        unseen = replace(ground.log.encoder, relevance=earlier)
         log = replace(ground.log, encoder=unseen)
         return Trial.of(prepared, log, replace(scorer, encoder=unseen), start, stop)
 

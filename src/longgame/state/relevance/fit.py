@@ -37,11 +37,13 @@ class Fit:
     """What `fit_relevance` gives.
 
     Attributes:
+        tuned: The model that has no event of the validation period in its counts.
         judged: The model that knows nothing of the test period.
         served: The model after a last pass that includes the held-out events.
         report: JSON values: the judged model beside simple ones, the blend and the training curve.
     """
 
+    tuned: Relevance
     judged: Relevance
     served: Relevance
     report: dict[str, Any]
@@ -77,7 +79,7 @@ def fit_relevance(
         callback: Told of the progress, which is counted over all the phases.
 
     Returns:
-        The model to judge, the model to serve, and a report.
+        The models to tune with, to judge and to serve, and a report.
 
     Raises:
         DivergenceError: If a loss stops being finite.
@@ -147,14 +149,14 @@ def _blended(
             tuple(pair[which] for pair in heads),
         )
 
-    judged = as_of(split.test, 0, for_ranking)
+    tuned, judged = (as_of(time, 0, for_ranking) for time in (boundary, split.test))
     report = compare(judged, source, split.test, random)
     report |= {"blend": dict(zip(SIGNALS, for_ranking.tolist(), strict=True)), "curve": curve}
     tested = periods.held_out[timeline.time[periods.held_out] >= split.test]
     if len(tested) >= _FEWEST_VALIDATION_EVENTS:
         latest = chosen_on(tested, arrivals.at(split.test), statistics(split.test))
         for_ranking = _LATEST_SHARE * latest + (1 - _LATEST_SHARE) * for_ranking
-    return Fit(judged, as_of(split.end + 1, 1, for_ranking), report)
+    return Fit(tuned, judged, as_of(split.end + 1, 1, for_ranking), report)
 
 
 def _validation_start(time: np.ndarray, split: Split) -> int:
