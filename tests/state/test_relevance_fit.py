@@ -144,15 +144,14 @@ def test_only_the_served_model_knows_the_test_period():
 
 
 def test_the_model_to_tune_with_does_not_remember_the_validation_period():
-    """Items come at random, so only a memory of the events themselves could predict them."""
-    noise = replace(SMALL, item=np.random.default_rng(0).integers(400, size=len(SMALL), dtype="i4"))
-    split, found = Split.of(noise.time, 0.2), fit(noise, n_items=400)
-    rows = np.flatnonzero((noise.time >= split.validation) & (noise.time < split.test))
-    requests, none = Requests.before(noise, rows), np.zeros((len(rows), 0))
-    blank = found.tuned.encode(noise, requests, none, none)
-    scores = found.tuned.scores(blank, noise, requests)
-    beaten = (scores < scores[np.arange(len(rows)), noise.item[rows], None]).mean()
-    assert abs(beaten - 0.5) < 4 / np.sqrt(12 * len(rows))
+    split = Split.of(SMALL.time, 0.2)
+    middle = (SMALL.time >= split.validation) & (SMALL.time < split.test)
+    first, second = fit(SMALL), fit(replace(SMALL, item=np.where(middle, 5, SMALL.item)))
+
+    def same_counts(one, other):
+        return all(map(np.array_equal, one.ranking.statistics, other.ranking.statistics))
+
+    assert same_counts(first.tuned, second.tuned) and not same_counts(first.judged, second.judged)
 
 
 def test_a_head_never_sees_the_other_half_s_feedback():

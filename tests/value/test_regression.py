@@ -62,3 +62,15 @@ def test_an_outcome_that_never_varies_has_no_effects():
     x, y, _ = table(2, [0, 0, 0, 0])
     found = Posterior.of(evidence(x, 0 * y), GROUPS)
     assert not found.mean.any() and not found.errors.any()
+
+
+def test_many_items_with_no_effects_seldom_get_any():
+    found = 0
+    for seed in range(40):
+        random = np.random.default_rng(seed)
+        events = random.integers(20, 400, size=300).astype(float)
+        gram = np.diag(np.append(1e4, events))
+        moments = np.sqrt(np.diag(gram)) * random.normal(size=301)
+        sums = Evidence(gram, moments[:, None], np.array([[1e4]]))
+        found += Regression(sums, np.zeros(1, int)).solve(0).mean[1:].any()
+    assert found <= 4  # 1 is expected

@@ -16,6 +16,7 @@ from scipy import linalg
 PROBES = slice(None, None, 7)  # the shared columns from which σ² is measured
 _UPDATES, _OFF = 15, 0.02
 _CHARGE, _COLUMN_CHARGE = 3.0, 1.5  # a group, and one of a single column, must show about 2.5 sds
+_ITEMS_TRIED, _ITEMS_EVIDENCE = 10, 2.0  # the update, and the log Bayes factor that they need by it
 DOUBT = 2 * np.sqrt(2)
 _GRID = 0.35  # the items' prior is rounded to this step in its logarithm, so that work is reused
 
@@ -91,6 +92,10 @@ class Regression:
             used = 1 - penalty[groups[on]] * np.diag(inverse)  # effective numbers of parameters
             used = np.bincount(groups[on], used, len(penalty))
             penalty = _updated(noise, used, charge, np.bincount(groups, shared**2))
+            if update == _ITEMS_TRIED and np.isfinite(item_penalty):
+                # A charge is too little to stop so many columns from fitting noise.
+                fit = (items**2 / gain).sum() / noise + np.log(item_penalty * gain).sum()
+                item_penalty = item_penalty if fit / 2 > _ITEMS_EVIDENCE else np.inf
             if np.isfinite(item_penalty):
                 used = self._spectrum @ gain - item_penalty * (inverse * squared).sum()
                 item_penalty = float(
