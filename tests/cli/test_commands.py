@@ -4,6 +4,7 @@ import sys
 
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 import longgame as lg
 
@@ -14,22 +15,25 @@ def log_file(small_log, tmp_path):
     return tmp_path / "log.csv"
 
 
+@pytest.mark.slow
 def test_fit_equals_the_library_and_its_settings_file_repeats_it(
-    cli, log_file, small_run, tmp_path
+    cli, log_file, small_items, small_run, tmp_path
 ):
-    done = cli(
-        "fit", log_file, "--out", tmp_path / "run", "--settings", small_run / "settings.toml"
-    )
+    small_items.write_csv(tmp_path / "items.csv")
+    given = "--items", tmp_path / "items.csv", "--settings", small_run / "settings.toml"
+    done = cli("fit", log_file, "--out", tmp_path / "run", *given)
     assert done.status == 0
     assert "user = 'user'" in done.err
     assert done.out.startswith("Verdict: ")
-    assert lg.load(tmp_path / "run").recommend("u1") == lg.load(small_run).recommend("u1")
+    lists = (lg.load(run).recommend_all() for run in (tmp_path / "run", small_run))
+    assert_frame_equal(*lists, abs_tol=1e-4)
 
 
 def test_recommend(cli, small_run, small_model, tmp_path):
     listed = json.loads(cli("recommend", small_run, "--user", "u1", "-k", 3, "--json").out)
     assert listed == [
-        {"item": each.item, "score": each.score} for each in small_model.recommend("u1", 3)
+        {name: getattr(each, name) for name in ("item", "score", "value", "uncertainty")}
+        for each in small_model.recommend("u1", 3)
     ]
 
     (tmp_path / "items.csv").write_text("item,title\ni0001,=[bold]Red[/bold]\n")
@@ -49,6 +53,7 @@ def test_recommend(cli, small_run, small_model, tmp_path):
     assert not written["title"].str.starts_with("=").any()
 
 
+@pytest.mark.slow
 def test_evaluate_reads_the_usual_names_too(cli, small_log, small_run, tmp_path):
     later = small_log.with_columns(pl.col("time") + 10**7)
     later.write_csv(tmp_path / "own.csv")
@@ -63,6 +68,7 @@ def test_evaluate_reads_the_usual_names_too(cli, small_log, small_run, tmp_path)
     )
 
 
+@pytest.mark.slow
 def test_compare_judges_the_winner_on_other_users(cli, tmp_path):
     from longgame.worlds.engagement import World
     from longgame.worlds.rollout import simulate, uniform

@@ -23,6 +23,8 @@ from longgame.value.baseline import Baseline
 from longgame.value.choices import FOLDS, ChoiceSource, gather
 from longgame.value.rewards import RewardFunction
 
+_SECOND_OPINION_EFFORT = 0.25
+
 
 def evaluate(
     subject: Any,
@@ -73,13 +75,22 @@ def judge_log(
     if shown is not None and not (isinstance(shown, int) and 1 <= shown <= 100):
         raise InputError(f"--shown (shown= in Python) must be from 1 to 100, not {shown!r}.")
     period = later_period(log, fitted)
-    served = judge_period(fitted, period, shown=shown, policy=policy, reward_function=reward)
-    scorer, found = fitted.scorer, served.evaluation
+    scorer = fitted.scorer
     is_stepped = scorer.value is not None and scorer.strength and not scorer.departure
+    is_on_step = is_stepped and not (shown or policy)
+    served = judge_period(
+        fitted,
+        period,
+        shown=shown,
+        policy=policy,
+        reward_function=reward,
+        effort=_SECOND_OPINION_EFFORT if is_on_step else 1.0,
+    )
+    found = served.evaluation
     is_unsound = found.reason in ("unknown items", "log too short") or (
         found.propensities == "logged" and found.guardrails["mean_ratio"] > MEAN_RATIO[1]
     )
-    if shown or policy or not is_stepped or is_unsound:
+    if is_unsound or not is_on_step:
         return served
     return _step_on(fitted, period, reward).findings(0, served)
 

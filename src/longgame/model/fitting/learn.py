@@ -166,7 +166,7 @@ def judged_model(ground: Groundwork, half: ValueScorer, settings: FitSettings) -
     if isinstance(ground.values, str):
         findings = _unlearnt(findings, ground.values)
     elif step and chosen:
-        stepped = step.findings(chosen.judged, findings)
+        stepped = step.findings(chosen.judged, findings, is_taken=chosen.strength > 0)
         is_stepped = given.departure is None and (chosen.strength or wanted != 0)
         findings = stepped if is_stepped else findings._replace(details=stepped.details)
     test = trial(scorer, split.test, split.end + 1)

@@ -105,7 +105,7 @@ class Step:
             return "negative control", detail, HOLDOUT
         return None
 
-    def findings(self, index: int, beside: Findings) -> Findings:
+    def findings(self, index: int, beside: Findings, is_taken: bool = True) -> Findings:
         """The verdict at one of the strengths, with that on the served list `beside` it."""
         estimate, served = self.estimates[index], beside.evaluation
         others = {
@@ -128,7 +128,7 @@ class Step:
             found = cannot_tell(*self.obstacle, notes=tuple(notes), **shared)
         else:
             shared |= {"estimates": {"combined": estimate, **others}, "notes": tuple(notes)}
-            found = self._decide(estimate, shared)
+            found = self._decide(estimate, shared, is_taken)
         if self.is_chosen:
             found = replace(found, summary=f"{ASSOCIATIONS} {found.summary}")
         keys = "verdict", "summary", "reason", "users", "decisions", "lift"
@@ -137,15 +137,18 @@ class Step:
             found, beside.details | {"served_list": served_list, "step": self._details(index)}
         )
 
-    def _decide(self, estimate: Estimate, shared: dict[str, Any]) -> Evaluation:
+    def _decide(self, estimate: Estimate, shared: dict[str, Any], is_taken: bool) -> Evaluation:
         change, figures = (
             estimate.difference,
             f"the step would change long-term reward by {estimate.in_words()}",
         )
+        remedy = more_users(estimate, self._users) + f" {_RANDOMISE}" * self._is_sorted
         if not (change.low > 0 or change.high < 0):
-            return cannot_tell(
-                "too few users", figures, more_users(estimate, self._users), **shared
-            )
+            return cannot_tell("too few users", figures, remedy, **shared)
+        if change.high < 0 and not is_taken:
+            # Where there is only noise, what some users show is apt to be undone by the others.
+            detail = "the values learnt from some users do not hold for the others"
+            return cannot_tell("too few users", detail, f"Use a longer log. {HOLDOUT}", **shared)
         if self.obstacle:
             return cannot_tell(*self.obstacle, **shared)
         verdict, found = "better" if change.low > 0 else "worse", self.confounding
