@@ -2,7 +2,8 @@
 
 Both sides train TD3+BC with the same networks and batches, at learning rates from the same list,
 on a saved log. Each first finds, on other users, its fewest steps that reach 58. Those runs are
-then timed in turn. Imports and compilation count; measuring the return does not.
+then timed in turn. Imports and compilation count; measuring the return does not. d3rlpy
+makes no check on held-out episodes, so Longgame's is turned off.
 """
 
 import os
@@ -14,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 from measuring import PEER, spread
+from recorded import record
 
 GOAL, ROUNDS = 58, 3
 STEPS, RATES = range(1500, 8000, 250), (1e-3, 3e-3)  # close, so that neither side overshoots
@@ -31,7 +33,7 @@ def ours(log, steps, rate, users, first_seed):
         **{name: columns[name] for name in ("state", "reward", "next_state", "truncated")},
     )
     rates = {"actor_learning_rate": float(rate), "critic_learning_rate": float(rate)}
-    policy = lg.train(data, "td3+bc", steps=int(steps), **rates)
+    policy = lg.train(data, "td3+bc", steps=int(steps), held_out=0, **rates)
     print("trained", flush=True)
     import sardine_task
 
@@ -72,8 +74,18 @@ def main():
         ]
     seconds, returns = np.array(results).T
     names = "d3rlpy", "Longgame, first run", "Longgame, compiled before"
-    for name, taken, reached in zip(names, seconds, returns, strict=True):
-        print(f"{name}: {spread(taken)} s to {reached[0]:.1f}, ratio {spread(seconds[0] / taken)}")
+    steps = [plans[side][2] for side in ("d3rlpy", "Longgame", "Longgame")]
+    rows = [
+        {
+            "side": name,
+            "steps": f"{count:,}",
+            "return": f"{reached[0]:.1f}",
+            "seconds": spread(taken),
+            "ratio": spread(seconds[0] / taken),
+        }
+        for name, count, taken, reached in zip(names, steps, seconds, returns, strict=True)
+    ]
+    record("speed", "race", rows)
 
 
 if __name__ == "__main__":

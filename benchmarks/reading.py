@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from measuring import in_new_process, spread
+from recorded import record
 
 from longgame.data.read import read_log
 
@@ -87,10 +88,17 @@ def main() -> None:
                     sys.exit(f"{reader.__name__} read {events:,} events")
                 seconds[reader.__name__].append(taken)
                 peaks[reader.__name__] = max(peaks[reader.__name__], peak)
-    for name, taken in seconds.items():
-        print(f"{name:9} seconds {spread(taken)}, peak {peaks[name]:.2f} GiB")
-    ratios = [ours / theirs for theirs, ours in zip(*seconds.values(), strict=True)]
-    print(f"ratio     {spread(ratios)}")
+    names = {"bare": "a bare Polars read and sort", "longgame": "`read_log`"}
+    rows = [
+        {
+            f"{options.events:,} events": names[name],
+            "seconds": spread(taken),
+            "times as long": spread(np.divide(taken, seconds["bare"])),
+            "GiB": f"{peaks[name]:.2f}",
+        }
+        for name, taken in seconds.items()
+    ]
+    record("speed", "reading" + "-text" * options.text + "-parquet" * options.parquet, rows)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import time
 
 import numpy as np
 from measuring import PEER, spread
+from recorded import record
 
 import longgame as lg
 
@@ -35,8 +36,13 @@ def contest(data, method):
         step, first_chunk = our_step(data, method)
         times = 1000 * np.array([(their_step(), our_step(data, method)[0]) for _ in range(ROUNDS)])
     theirs, ours = times.T
-    print(f"{method}: d3rlpy {spread(theirs)} ms, Longgame {spread(ours)} ms a step")
-    print(f"  ratio {spread(theirs / ours)}; compiling took {first_chunk - 250 * step:.1f} s")
+    return {
+        "method": method.upper(),
+        "d3rlpy, ms": spread(theirs),
+        "Longgame, ms": spread(ours),
+        "ratio": spread(theirs / ours),
+        "compiling, s": f"{first_chunk - 250 * step:.1f}",
+    }
 
 
 def main():
@@ -49,8 +55,7 @@ def main():
         next_state=states[1:],
         terminated=np.arange(rows) % 100 == 99,
     )
-    for method in ("td3+bc", "iql"):
-        contest(data, method)
+    record("speed", "steps", [contest(data, method) for method in ("td3+bc", "iql")])
 
 
 if __name__ == "__main__":

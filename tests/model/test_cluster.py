@@ -19,7 +19,6 @@ from longgame.data.reading.options import ReadOptions
 from longgame.data.shards import in_shards, split
 from longgame.model import batch_recommend
 from longgame.model.fitting import other_shards
-from longgame.value import choices
 
 pytestmark = pytest.mark.slow
 
@@ -75,7 +74,6 @@ def assert_alike(one, other, path="report"):
 
 
 def test_workers_read_the_files_and_add_up_the_shards(address, small_log, tmp_path, monkeypatch):
-    monkeypatch.setattr(choices, "_ROWS_AT_ONCE", 3000)
     for number, part in enumerate(small_log.iter_slices(len(small_log) // 3 + 1)):
         part.write_csv(tmp_path / f"{number}.csv")
     settings = {"steps": 50, "shard_events": len(small_log) // 3}
