@@ -8,6 +8,7 @@ import numpy as np
 
 from longgame.core.stages import logger
 from longgame.data.event_log import EventLog
+from longgame.data.timeline import Timeline
 from longgame.evaluation.verdict import cannot_tell
 from longgame.model.fitted import Fitted
 from longgame.model.fitting.findings import assembled, described
@@ -118,30 +119,38 @@ def judged_model(ground: Groundwork, half: ValueScorer, settings: FitSettings) -
     if floor is None:
         floor = _SLOTS_FLOOR if half.value is None else _CHOICES_FLOOR * prepared.is_chosen
 
-    def trial(scorer: ValueScorer, start: int, stop: int) -> Trial:
+    timeline = ground.log.timeline
+
+    def trial(scorer: ValueScorer, start: int, stop: int, rows: np.ndarray | None = None) -> Trial:
         # Neighbours remember events, so hits are counted with a model that has not seen these.
         earlier = ground.relevance.tuned if start < split.test else ground.relevance.judged
         unseen = replace(ground.log.encoder, relevance=earlier)
+        if rows is None:
+            rows = np.flatnonzero((timeline.time >= start) & (timeline.time < max(stop, start + 1)))
         log = replace(ground.log, encoder=unseen)
-        return Trial.of(prepared, log, replace(scorer, encoder=unseen), start, stop)
+        return Trial.of(prepared, log, replace(scorer, encoder=unseen), start, rows)
 
     step, chosen, scorer = None, None, half
     if isinstance(ground.values, ValueFit):
         fit = ground.values.weighing(prepared.rule.weights, settings.training.gamma)
         step, weight = _step(ground, fit, half, settings)
         scorer = replace(half, value=fit.model, critic_weight=weight)
-        validation = trial(
-            replace(scorer, strength=step.strengths[-3]), split.validation, split.test
-        )
-        if given.floors:
-            fit = priced(fit, step, validation, given.floors, settings.training.gamma)
+        floors, gamma = given.floors or {}, settings.training.gamma
+        # New users all get much the same list, so a floor can hold for the rest and not for them.
+        groups = [None, _first_sessions(timeline)] if floors else [None]
+
+        def trials() -> list[Trial]:
+            long = replace(scorer, strength=step.strengths[-3])
+            return [trial(long, split.validation, split.test, rows) for rows in groups]
+
+        if floors:
+            fit = priced(fit, step, trials(), floors, gamma)
             step, weight = _step(ground, fit, half, settings)
             scorer = replace(half, value=fit.model, critic_weight=weight)
-            validation = trial(replace(scorer, strength=step.strengths[-3]), *split[:2])
+        validation, *newcomers = trials()
         is_plain = given.departure == 0 or settings.algorithm in ("imitation", "cvae")
         wanted = 0.0 if is_plain and given.strength is None else given.strength
-        floors, gamma = given.floors or {}, settings.training.gamma
-        chosen = choose(step, fit.model, validation, floor, floors, gamma, wanted)
+        chosen = choose(step, fit.model, [validation, *newcomers], floor, floors, gamma, wanted)
         scorer = replace(scorer, strength=chosen.strength)
     else:
         is_open = given.departure is None and half.policy is not None
@@ -177,6 +186,11 @@ def judged_model(ground: Groundwork, half: ValueScorer, settings: FitSettings) -
     report["guardrails"]["hit_rate"] = {"logged": hits["behaviour"], "policy": hits["served"]}
     report["step"] = _advised(findings, facts["step"], chosen and chosen._asdict())
     return replace(fitted, report=report)
+
+
+def _first_sessions(timeline: Timeline) -> np.ndarray:
+    first = np.searchsorted(timeline.user, timeline.user)
+    return np.flatnonzero(timeline.session == timeline.session[first])
 
 
 def _step(

@@ -1,6 +1,6 @@
 """Choosing how far lists depart from relevance: by a lower bound on the gain, under the floors."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
@@ -15,7 +15,8 @@ from longgame.value.model import ValueModel
 # places the grid: the choice is by the gain, which is in the reward's units.
 _MULTIPLES = np.array([0.05, 0.1, 0.2, 0.35, 0.6, 1.0, 1.6, 2.5, 4.0])
 _TELLING = 4  # the multiple that is reported where none is chosen
-_PRICES = 0.0, 0.125, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 5.0
+_PRICES = np.geomspace(0.1, 5, 19)  # of a floored kind's usual sum, against the usual reward
+_PRICED = slice(2, 6)  # the multiples at which a price is tried; values hold best near the log
 _FLOOR_MARGIN = 2.0  # standard deviations
 
 
@@ -35,23 +36,27 @@ def strengths_for(values: np.ndarray, given: float | None = None) -> np.ndarray:
 def choose(
     step: Step,
     value: ValueModel,
-    trial: Trial,
+    trials: Sequence[Trial],
     hit_rate_floor: float,
     floors: Mapping[str, float],
     gamma: float,
     given: float | None,
 ) -> Chosen:
-    """`gamma` is the model's own, which for a myopic one is not that of the verdict."""
+    """The first of `trials` stands for all requests, and the `floors` must hold in each.
+
+    `gamma` is the model's own, which for a myopic one is not that of the verdict.
+    """
+    trial, aim = trials[0], step.rule.weights(step.rule.reward.weights, gamma)
     strengths = step.strengths[: len(_MULTIPLES)].tolist()
-    is_allowed = np.logical_and.accumulate(
-        [
-            trial.keeps_relevance(hit_rate_floor, strength)
-            and not _broken(floors, value, trial, strength, step)
-            for strength in strengths
-        ]
-    ).tolist()
-    gains = step.tilt.intervals(step.rule.weights(step.rule.reward.weights, gamma))
-    gains = gains[: len(strengths)]
+    relevant = [trial.keeps_relevance(hit_rate_floor, strength) for strength in strengths]
+    is_kept = np.logical_and.accumulate(relevant)
+    if floors:
+        shifts = _shifts(value, trials, step, strengths)
+        # Past its best, a longer step only buys more of the floored kinds with the reward.
+        is_kept[np.argmax(shifts[0] @ value.posterior.belief(aim).mean) + 1 :] = False
+        is_kept &= _holds(floors, value, shifts).all(axis=0)
+    is_allowed = is_kept.tolist()
+    gains = step.tilt.intervals(aim)[: len(strengths)]
     best = None if step.obstacle else best_strength(gains, is_allowed)
     curve = [
         {
@@ -68,39 +73,62 @@ def choose(
     if best is not None:
         return Chosen(0.0 if given == 0 else strengths[best], best, curve, False)
     is_clear = not step.obstacle and best_strength(gains, [True] * len(gains)) is not None
-    return Chosen(0.0, min(_TELLING, max(sum(is_allowed) - 1, 0)), curve, is_clear)
+    return Chosen(
+        0.0, max(np.flatnonzero(is_kept[: _TELLING + 1]).tolist(), default=0), curve, is_clear
+    )
 
 
 def priced(
-    fit: ValueFit, step: Step, trial: Trial, floors: Mapping[str, float], gamma: float
+    fit: ValueFit, step: Step, trials: Sequence[Trial], floors: Mapping[str, float], gamma: float
 ) -> ValueFit:
-    """The fit with more weight on each floored kind, until a long step keeps above its floor.
+    """The fit with that weight on the floored kinds at which a step that keeps them gains most.
 
-    Shortening the step instead would give up the gains that cost that kind nothing.
+    Shortening the step instead would give up the gains that cost those kinds nothing.
     """
     rule, kinds = fit.model.rule, dict(fit.model.rule.reward.weights)
-    usual, trying = abs(rule.usual_reward(kinds)), dict.fromkeys(floors, 0)
-    while True:
-        extra = {k: _PRICES[at] * usual / (abs(rule.usual[k]) or 1) for k, at in trying.items()}
-        fit = fit.weighing({k: kinds.get(k, 0) + extra.get(k, 0) for k in kinds | extra}, gamma)
-        long = strengths_for(fit.model.values(fit.choices.pairs.select(slice(5000))))[_TELLING:]
-        broken = {k for each in long for k in _broken(floors, fit.model, trial, each, step)}
-        if not (raised := [kind for kind in broken if trying[kind] + 1 < len(_PRICES)]):
-            return fit
-        trying |= {kind: trying[kind] + 1 for kind in raised}
+    some, aim = fit.choices.pairs.select(slice(5000)), rule.weights(kinds, gamma)
+
+    def tried(fit: ValueFit) -> tuple[float, np.ndarray]:
+        """The best gain that keeps the floors, and whether each holds at every strength."""
+        shifts = _shifts(fit.model, trials, step, strengths_for(fit.model.values(some))[_PRICED])
+        holds = _holds(floors, fit.model, shifts)
+        gains = _at_least(fit.model, aim, shifts[0])[holds.all(axis=0)]
+        return gains.max(initial=-np.inf), holds.all(axis=1)
+
+    best, is_safe = tried(fit)
+    at_risk = [kind for kind, holds in zip(floors, is_safe, strict=True) if not holds]
+    usual, chosen = abs(rule.usual_reward(kinds)), fit
+    for price in _PRICES.tolist() if at_risk else ():
+        extra = {k: kinds.get(k, 0) + price * usual / (abs(rule.usual[k]) or 1) for k in at_risk}
+        gain, is_safe = tried(dearer := fit.weighing(kinds | extra, gamma))
+        if gain > best:
+            best, chosen = gain, dearer
+        if is_safe.all():
+            break
+    return chosen
 
 
-def _broken(
-    floors: Mapping[str, float], value: ValueModel, trial: Trial, strength: float, step: Step
-) -> list[str]:
-    """The kinds whose sum a session may fall below its floor, were the sorted list served."""
-    if not floors:
-        return []
+def _shifts(
+    value: ValueModel, trials: Sequence[Trial], step: Step, strengths: Iterable[float]
+) -> np.ndarray:
+    """By trial and strength, the change in a session's sum of φ, were the sorted list served."""
     choices, timeline = step.choices, step.period.log.timeline
     requests = len(np.unique(timeline.ties[0][choices.rows])) / len(np.unique(choices.session))
-    shift, broken = requests * trial.shift(value, strength), []
-    for kind, floor in floors.items():
-        belief = value.posterior.belief(value.rule.weights({kind: 1}, 1))
-        least = shift @ belief.mean - _FLOOR_MARGIN * np.linalg.norm(shift @ belief.errors)
-        broken += [kind] * bool(least < (floor - 1) * abs(value.rule.usual[kind]))
-    return broken
+    return requests * np.array([trial.shifts(value, strengths) for trial in trials])
+
+
+def _holds(floors: Mapping[str, float], value: ValueModel, shifts: np.ndarray) -> np.ndarray:
+    """By floor and strength, whether that kind's sum a session is safely above the floor."""
+    rule = value.rule
+    return np.array(
+        [
+            _at_least(value, rule.weights({kind: 1}, 1), shifts).min(axis=0)
+            >= (floor - 1) * abs(rule.usual[kind])
+            for kind, floor in floors.items()
+        ]
+    )
+
+
+def _at_least(value: ValueModel, weights: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    belief = value.posterior.belief(weights)
+    return shifts @ belief.mean - _FLOOR_MARGIN * np.linalg.norm(shifts @ belief.errors, axis=-1)

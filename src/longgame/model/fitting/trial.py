@@ -3,6 +3,7 @@
 Only which items came next is used, never their rewards, so those can still judge the result.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -35,11 +36,15 @@ class Trial:
 
     @classmethod
     def of(
-        cls, prepared: Prepared, log: FeatureContext, scorer: ValueScorer, start: int, stop: int
+        cls,
+        prepared: Prepared,
+        log: FeatureContext,
+        scorer: ValueScorer,
+        start: int,
+        rows: np.ndarray,
     ) -> "Trial":
-        """Among the items that were known at `start`."""
+        """Before the events at `rows`, among the items that were known at `start`."""
         timeline, count = log.timeline, len(scorer.catalogue)
-        rows = np.flatnonzero((timeline.time >= start) & (timeline.time < max(stop, start + 1)))
         rows = some_rows(
             rows, int(np.clip(_MOST_SCORES // count, 300, _MOST_EVENTS[prepared.is_chosen]))
         )
@@ -82,12 +87,12 @@ class Trial:
                 break
         return temperature
 
-    def shift(self, value: ValueModel, strength: float) -> np.ndarray:
-        """How far the mean φ of what is seen of a sorted list moves from that at strength 0."""
+    def shifts(self, value: ValueModel, strengths: Iterable[float]) -> np.ndarray:
+        """By strength, how far the mean φ of what is seen of a sorted list moves from that at 0."""
         pairs, features = self.candidates.pairs, value.features
         assert pairs is not None
         values, means = value.values(pairs), []
-        for each in (strength, 0):
+        for each in (0, *strengths):
             columns = self._listed(self.candidates.relevance + each * values, len(value.attention))
             shown = pairs.at(columns)
             attention = value.attention[: columns.shape[1]].astype("f4")
@@ -96,7 +101,7 @@ class Trial:
                 slot.ravel() + 1, np.tile(attention, len(slot)), features.size - features.shared + 1
             )
             means.append(np.append(features.mixed(shown, attention).mean(0), own[1:] / len(slot)))
-        return means[0] - means[1]
+        return np.array(means[1:]) - means[0]
 
     @cached_property
     def _plain(self) -> np.ndarray:
