@@ -139,15 +139,15 @@ def judged_model(ground: Groundwork, half: ValueScorer, settings: FitSettings) -
         # New users all get much the same list, so a floor can hold for the rest and not for them.
         groups = [None, _first_sessions(timeline)] if floors else [None]
 
-        def trials() -> list[Trial]:
+        def trials(scorer: ValueScorer, step: Step) -> list[Trial]:
             long = replace(scorer, strength=step.strengths[-3])
             return [trial(long, split.validation, split.test, rows) for rows in groups]
 
         if floors:
-            fit = priced(fit, step, trials(), floors, gamma)
+            fit = priced(fit, step, trials(scorer, step), floors, gamma)
             step, weight = _step(ground, fit, half, settings)
             scorer = replace(half, value=fit.model, critic_weight=weight)
-        validation, *newcomers = trials()
+        validation, *newcomers = trials(scorer, step)
         is_plain = given.departure == 0 or settings.algorithm in ("imitation", "cvae")
         wanted = 0.0 if is_plain and given.strength is None else given.strength
         chosen = choose(step, fit.model, [validation, *newcomers], floor, floors, gamma, wanted)

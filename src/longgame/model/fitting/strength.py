@@ -93,7 +93,7 @@ def priced(
         shifts = _shifts(fit.model, trials, step, strengths_for(fit.model.values(some))[_PRICED])
         holds = _holds(floors, fit.model, shifts)
         gains = _at_least(fit.model, aim, shifts[0])[holds.all(axis=0)]
-        return gains.max(initial=-np.inf), holds.all(axis=1)
+        return gains.max(initial=-np.inf), np.asarray(holds.all(axis=1))
 
     best, is_safe = tried(fit)
     at_risk = [kind for kind, holds in zip(floors, is_safe, strict=True) if not holds]
