@@ -80,8 +80,9 @@ def solve(
         mean, root = _Root(gram, tight).solve(moments), _Root(gram, wide)
         keys = np.array([key_of("member", outcome, member) for member in range(MEMBERS)])
         normals = noise(keys, np.tile(names, (MEMBERS, 1)), 1)[..., 0]
-        errors = np.sqrt(solution.noise) * root.errors(normals.T).T
-        weights += value.weights[outcome] * (mean + np.vstack([0 * mean, errors]))
+        # Draws lean toward evidence that is still too weak for the mean, and so gather more of it.
+        drawn = root.solve(moments) + np.sqrt(solution.noise) * root.errors(normals.T).T
+        weights += value.weights[outcome] * np.vstack([mean, drawn])
         penalty = wide[features.shared :].max(initial=0) or np.inf
         penalty = min(penalty, _RARE_PENALTY) if is_soon else penalty
         unseen += value.weights[outcome] ** 2 * solution.noise / penalty

@@ -16,6 +16,7 @@ from longgame.value.model import ValueModel
 from longgame.value.posterior import Posterior
 
 REACH = 0.7  # the spread, in logits of relevance, that drawn values have at least
+_MOST_GROWTH = 2.5  # of that spread, by what traffic has shown
 _PROBE_USERS, _PROBE_ITEMS = 32, 30
 _HALF_TRUST = 2_000  # matured events
 _LEAST_UNSEEN_SD = 0.5  # in logits
@@ -52,8 +53,11 @@ class LivePosterior:
         strength = scorer.strength
         # A strength that the user chose, or that their floors limit, stands.
         if not (strength and (fitted.settings.get("strength") or fitted.settings.get("floors"))):
-            drawn = [value.values(probe, value.belief.mean + each) for each in errors[::4]]
-            spread = float(np.sqrt(np.var(drawn, axis=2).mean()))
+            logged = np.pad(own.mean, (0, errors.shape[1] - len(own.mean)))
+            before, now = (
+                _spread(value, probe, each + errors[::4]) for each in (logged, value.belief.mean)
+            )
+            spread = max(before, now / _MOST_GROWTH)
             strength = max(strength, REACH / spread) if spread > 1e-9 else strength
         doubt = _HALF_TRUST / (_HALF_TRUST + learnt.matured)
         unproven = doubt * (1 - scorer.strength / strength) if strength else 0
@@ -78,6 +82,11 @@ def probe_of(fitted: Fitted) -> Pairs | None:
     return ranked.candidates.pairs.at(
         np.where(ranked.columns < 0, ranked.columns[:, :1], ranked.columns)
     )
+
+
+def _spread(value: ValueModel, probe: Pairs, weights: np.ndarray) -> float:
+    """Of values among a user's items, over the rows of `weights`."""
+    return float(np.sqrt(np.var([value.values(probe, each) for each in weights], axis=2).mean()))
 
 
 def _revised(
