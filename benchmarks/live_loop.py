@@ -28,7 +28,7 @@ from longgame.worlds.family import draw_world
 from longgame.worlds.truth import gain
 
 KINDS = "graded", "taste", "flagged", "fatigue", "habit"
-ROUNDS, JUDGES = 6, 150
+ROUNDS, JUDGES, SERIALS_USERS = 6, 150, 800
 
 
 def change(history, base, metric="visits"):
@@ -60,7 +60,7 @@ def exploring(options, seed):
 
 
 def serials(options, seed):
-    world, calendar = Serials(seed), (options.users, 60, "live", 41)
+    world, calendar = Serials(seed), (SERIALS_USERS, 60, "live", 41)
     log = world.play(world.at_random, 200, 40, "u")[0].drop("id")
     model, usual = lg.fit(log, steps=options.steps), world.play(world.at_random, *calendar)[0]
     row = {"world": f"serials {seed}"}
