@@ -101,12 +101,14 @@ class DrawnMdps(Part):
         if self._blocked is not None:
             prior[0, self._blocked.ravel()] = -np.inf
         rows = (places, afters, weights, weights * rewards[places], np.array([0, len(places)]))
-        values = fit_table(*rows, prior, 1e-300, usual, 0.0, self._horizon, step, self._n_states)
-        values += usual * np.arange(self._horizon, 0, -1)[:, None]
+        forgone = usual * self._scale.ends_early
+        values = fit_table(*rows, prior, 1e-300, forgone, 0.0, self._horizon, step, self._n_states)
+        left = [self._scale.steps_left(t, self._horizon) for t in range(self._horizon)]
+        values += usual * np.array(left)[:, None]
         return values.reshape(self._horizon, -1, self._n_states).swapaxes(1, 2)
 
     def update(self, step: int, state: int, action: int, reward: float, after: int | None) -> None:
-        self._scale.add(reward, step)
+        self._scale.add(reward, step, after is None)
         reward -= self._scale.first or 0.0
         place, after = action * self._n_states + state, self._n_states if after is None else after
         key = place * (self._n_states + 1) + after

@@ -5,7 +5,8 @@ Each member sees the data with its own noise or bootstrap weights. One is drawn 
 and followed greedily.
 
 Three departures make it cheap. A member is trained only when drawn, catching up on what it missed.
-Its targets are those of `backup`, which look many steps ahead. And batches favour large errors.
+Its targets are those of `backup`, which look many steps ahead, with the gaps between actions widened
+(Bellemare et al. 2016). And batches favour large errors.
 
 A fourth makes it exact where it can be. In a state that it has seen before, to the last digit, the
 agent acts on `memory`'s solution of the transitions seen, and asks the network only about the rest.
@@ -38,6 +39,9 @@ MOST_WEIGHT_OF_A_PAIR = 3
 MOST_PARAMETERS = 100_000_000
 LARGEST_INPUT = 1e12  # its square must fit in single precision
 PRIOR_SD = 0.1  # as a share of the size of a return
+# A target is lowered by this share of its action's gap to the best, as in advantage learning. Where
+# one step changes little, the true gaps are smaller than a network's errors.
+GAP_WIDENING = 0.8
 # Memory takes over once this share of the steps have repeated an earlier one.
 SHARE_OF_REPEATS = 0.5
 
@@ -107,7 +111,7 @@ class EnsembleRLSVI(Agent):
         self._acting = [0]
         self._inputs: ObservationScale | None = ObservationScale(self.observation_size)
         self._rewards: RewardScale | None = RewardScale()
-        # The usual reward, its value if it came for ever, and what 1 from a network adds to that.
+        # The usual reward, what an early ending forgoes of it, and what 1 from a network is worth.
         self._units = (0.0, 0.0, 1.0)
         self._memory: tuple[np.ndarray, np.ndarray] | None = None  # states' keys, and values
         self._key: int | None = None
@@ -149,15 +153,19 @@ class EnsembleRLSVI(Agent):
             if self._discount < 1:
                 usual = (scale.first or 0.0) + float(np.median(buffer["total"] / buffer["count"]))
                 for_ever = usual / (1 - self._discount)
-            lost_at_the_end = 0 if buffer["continues"].all() else abs(for_ever)
-            self._units = (usual, for_ever, max(self._span(scale), lost_at_the_end))
+            forgone = for_ever * scale.ends_early
+            self._units = (usual, forgone, max(self._span(scale), abs(forgone)))
         return states_of(buffer, self.observation_size, self._inputs)
 
     def _span(self, scale: RewardScale) -> float:
-        return min(scale.span, scale.unit / max(1 - self._discount, 1e-9))
+        """The size of a discounted return, which runs on past episodes that were cut short."""
+        reach = 1 / max(1 - self._discount, 1e-9)
+        runs_on = scale.shortest is None and self._discount < 1
+        stretch = max(reach / scale.longest, 1) if runs_on else 1
+        return min(stretch * scale.span, reach * scale.unit)
 
     def _centred(self, totals: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Sums of rewards less the usual one, which an episode that terminates forgoes for ever."""
+        """Sums of rewards less the usual one, which an early ending forgoes for ever."""
         usual, for_ever, _ = self._units
         first = 0.0 if self._rewards is None else self._rewards.first or 0.0
         forgone = self._discount * for_ever * ~self._buffer["continues"]
@@ -165,14 +173,14 @@ class EnsembleRLSVI(Agent):
 
     def _recall(self, states: States) -> None:
         assert self._rewards is not None
-        buffer, (_, for_ever, unit) = self._buffer, self._units
+        buffer, unit = self._buffer, self._units[2]
         estimates = unit * self._estimates(lambda weights: states.inputs @ weights)
         rewards = self._centred(buffer["total"], buffer["count"])
         span = self._span(self._rewards)
         table = solve(
             buffer, states, estimates, rewards, self._discount, span, self._noise_sd, self._key
         )
-        self._memory = (states.keys, for_ever + table)
+        self._memory = (states.keys, table)
 
     def _estimates(self, project: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """The acting members' mean. `project` multiplies the inputs by a first layer's weights."""
@@ -184,6 +192,13 @@ class EnsembleRLSVI(Agent):
         return total / len(self._acting)
 
     def _values(self, observation: Any, step: int, mask: Mask) -> np.ndarray:
+        usual, granted, _ = self._units
+        if usual and not granted and self._rewards is not None:
+            left = self._rewards.steps_left(step, math.inf)
+            granted = usual * (1 - self._discount**left) / (1 - self._discount)
+        return granted + self._values_above_usual(observation, mask)
+
+    def _values_above_usual(self, observation: Any, mask: Mask) -> np.ndarray:
         places, values = self._nonzeros(observation)
         if self._memory is not None:
             (keys, table), key = self._memory, fingerprint(places, values)
@@ -191,13 +206,12 @@ class EnsembleRLSVI(Agent):
             if keys[row] == key and -np.inf not in (
                 table[row] if mask is None else table[row, mask]
             ):
-                return table[row].copy()
+                return table[row]
         if self._inputs is not None:
             if not self._inputs.factor.any():
                 return np.zeros(self.n_actions)  # with no units yet, every action is as good
             places, values = self._inputs.apply(places, values)
-        _, for_ever, unit = self._units
-        return for_ever + unit * self._estimates(lambda weights: values @ weights[places])
+        return self._units[2] * self._estimates(lambda weights: values @ weights[places])
 
     def _learn(
         self, observation: Any, action: int, reward: float, following: Any, mask: Mask, step: int
@@ -207,7 +221,7 @@ class EnsembleRLSVI(Agent):
         there = here if ended else self._nonzeros(following)
         self._check_reward(reward, 0, self._prior_sd)
         if self._rewards is not None:
-            self._rewards.add(reward, step)
+            self._rewards.add(reward, step, ended)
             reward -= self._rewards.first or 0.0
         weights = self._rng.standard_exponential(members) if self._bootstrap else np.ones(members)
         sums: dict[str, Any] = {"weights": weights, "totals": weights * reward}
@@ -263,6 +277,9 @@ class EnsembleRLSVI(Agent):
             if states.blocked is not None:
                 estimates[states.blocked] = estimates.min()
             targets = tree_backup(estimates, graph)
+            if self._corrects:
+                best = estimates.max(axis=1)[graph.pairs // self.n_actions]
+                targets -= GAP_WIDENING * (best - tried).clip(0)
             rows, weights = self._draw_batches(targets - tried, graph.mass)
             seen, actions = np.divmod(graph.pairs[rows], self.n_actions)
             packed: tuple[Any, Any] = (

@@ -1,7 +1,7 @@
 """What LSVI and RLSVI share: the data, the prior, and the fit once an episode.
 
 Where the prior is learnt, a value is `offset` for each step left, plus what the family fits. So
-the fit sees rewards less the offset, and an episode that terminates forgoes the offsets left.
+the fit sees rewards less the offset, and an episode that terminates early forgoes the offsets left.
 """
 
 from abc import abstractmethod
@@ -97,6 +97,11 @@ class LeastSquaresAgent(Agent):
         """Zero if that is plausible, since a user's features need not be able to undo an offset."""
         return min(max(0.0, scale.low), scale.high)
 
+    @property
+    def _forgone(self) -> float:
+        """What terminating costs for each step that was left."""
+        return self._offset if self._scale is not None and self._scale.ends_early else 0.0
+
     def _plain_regression(self) -> Regression:
         prior = np.full((self._stages, self._family.size), self._prior_mean)
         ridge = (self._noise_sd / self._prior_sd) ** 2
@@ -104,7 +109,7 @@ class LeastSquaresAgent(Agent):
             return Regression(np.empty(0), np.empty(0), prior, ridge)
         counts = self._buffer["count"]
         totals = self._buffer["total"] - counts * (self._offset - self._origin)
-        return Regression(counts, totals, prior, ridge, self._offset)
+        return Regression(counts, totals, prior, ridge, self._forgone)
 
     def _drawn_regression(self) -> Regression:
         plain = self._plain_regression()
@@ -124,7 +129,9 @@ class LeastSquaresAgent(Agent):
         if -np.inf in (values if mask is None else values[mask]).tolist():
             self._correct(step)  # the plan had ruled out an action that is allowed after all
             values = self._family.values(self._thetas[step], observation)
-        return values + self._offset * (self.horizon - step) if self._offset else values
+        if self._scale is None or not self._offset:
+            return values
+        return values + self._offset * self._scale.steps_left(step, self.horizon)
 
     def _learn(
         self, observation: Any, action: int, reward: float, following: Any, mask: Mask, step: int
@@ -137,7 +144,7 @@ class LeastSquaresAgent(Agent):
         if self._scale is not None:
             if self._scale.first is None and "offset" in self._learnt:
                 self._origin = reward
-            self._scale.add(reward, step)
+            self._scale.add(reward, step, following is None)
         stage, reward = step % self._stages, reward - self._origin
         pair = fingerprint((stage, features))
         key = fingerprint((stage, features, outcome, reward if self._separate_rewards else 0))

@@ -10,20 +10,42 @@ from longgame.explore.saving import Part
 
 
 class RewardScale(Part):
-    """The range of the rewards, and the best episode so far."""
+    """The range of the rewards, the best episode so far, and how long episodes last.
+
+    A constant added to every reward matters only if actions can change an episode's length. Until
+    that has been seen, a plan must not charge an ending for the steps that it forgoes: under a
+    large shift, the charge would drown every real difference between actions.
+    """
 
     def __init__(self) -> None:
         self.first: float | None = None
         self.low = self.high = 0.0
         self._total, self._best = 0.0, (0.0, 0)  # the best is a total and a number of steps
+        self.shortest: int | None = None  # the steps of an episode that terminated
+        self.longest = 0  # the most steps after which an episode had not terminated
 
-    def add(self, reward: float, step: int) -> None:
+    def add(self, reward: float, step: int, ended: bool) -> None:
+        if ended:
+            self.shortest = min(self.shortest or step + 1, step + 1)
+        else:
+            self.longest = max(self.longest, step + 1)
         if self.first is None:
             self.first = self.low = self.high = reward
         self.low, self.high = min(self.low, reward), max(self.high, reward)
         self._total = reward - self.first + (self._total if step else 0.0)
         if self._gain(self._total, step + 1) > self._gain(*self._best):
             self._best = (self._total, step + 1)
+
+    @property
+    def ends_early(self) -> bool:
+        """Whether one episode has terminated at a step where another did not."""
+        return self.shortest is not None and self.shortest <= self.longest
+
+    def steps_left(self, step: int, horizon: float) -> float:
+        """The steps, from this one on, for which a plan takes the usual reward for granted."""
+        if self.shortest is None or self.ends_early:
+            return horizon - step
+        return max(self.shortest - step, 1)
 
     @property
     def unit(self) -> float:
@@ -37,6 +59,11 @@ class RewardScale(Part):
 
     def _gain(self, total: float, steps: int) -> float:
         return total + steps * ((self.first or 0.0) - self.low)
+
+
+def boldness(rng: np.random.Generator) -> float:
+    """An episode's weight for unseen states. It has a heavy tail, since they may pay any amount."""
+    return 0.1 / (1e-3 + rng.random()) ** 2
 
 
 def pair_variances(
