@@ -63,6 +63,10 @@ class Bandit(Learner, ABC):
         half_life: float | None = None,
         seed: int | None = None,
     ) -> None:
+        if isinstance(belief, type):
+            raise InputError(f"The belief is the class itself. Make one: {belief.__name__}(...).")
+        if not (optimiser is None or callable(optimiser)):
+            raise InputError(f"optimiser must be a function of θ, not {optimiser!r}.")
         for method in ["mean", "sample", "update"] + ["fade"] * (half_life is not None):
             if not callable(getattr(belief, method, None)):
                 raise InputError(f"The belief, a {type(belief).__name__}, has no {method} method.")
@@ -184,6 +188,8 @@ class Bandit(Learner, ABC):
             weight: How many outcomes this one counts for.
             features: For `Contextual`, the action's features if they have changed since.
         """
+        if weight.__class__ is not float:
+            weight = checks.weight(weight)
         if weight != 1 or features is not None:
             given = (
                 {"weight": weight} if features is None else {"weight": weight, "features": features}
@@ -211,13 +217,19 @@ class Bandit(Learner, ABC):
         Args:
             actions: The actions that were taken.
             outcomes: What each gave.
-            contexts: The context of each choice.
+            contexts: The context of each choice, or a frame with a row for each.
             weights: How many outcomes each counts for.
-            features: For `Contextual`, each action's features.
+            features: For `Contextual`, each action's features, likewise.
         """
-        named = {"action": actions, "outcome": outcomes, "context": contexts}
-        named |= {"weight": weights, "features": features}
-        columns = {name: list(column) for name, column in named.items() if column is not None}
+        columns = {"action": checks.rows("actions", actions)}
+        columns["outcome"] = checks.rows("outcomes", outcomes)
+        for key, name, column in [
+            ("context", "contexts", contexts),
+            ("weight", "weights", weights),
+            ("features", "features", features),
+        ]:
+            if column is not None:
+                columns[key] = checks.rows(name, column)
         if len(set(lengths := list(map(len, columns.values())))) > 1:
             raise InputError(f"The batch's lists differ in length: {lengths}.")
         before = copy.deepcopy(vars(self.belief)), vars(self).copy()
@@ -342,4 +354,6 @@ class Bandit(Learner, ABC):
 
 def _kept(candidates: Candidates) -> Any:
     """The candidates in a form that can be read twice."""
+    if not (candidates is None or isinstance(candidates, Iterable)):
+        raise InputError(f"candidates must hold the actions' names, not {candidates!r}.")
     return list(candidates) if isinstance(candidates, Iterator) else candidates

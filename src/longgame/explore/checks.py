@@ -3,6 +3,7 @@
 import math
 import operator
 import warnings
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from longgame.core.errors import InputError
 LARGEST_NUMBER = 1e100
 # An outcome this many sds from what a prior expects shows that its units are wrong.
 FAR_SDS = 8
+OUTCOMES_CHECKED = 20  # where checking is costly; wrong units show at once
 MOST_WEIGHT = 1e9
 
 
@@ -102,13 +104,26 @@ def warn_if_far(name: str, value: float, mean: float, sd: float) -> bool:
     """Warn, and return True, if a value is beyond belief. Call it before anything is changed."""
     if not abs(value - mean) > FAR_SDS * sd > 0:
         return False
-    warnings.warn(
-        f"{name} {value:.4g} is far outside the prior that was given, which expects "
-        f"{mean:.4g} ± {sd:.2g}, so the learner may explore too little. Check the units of "
-        "prior_mean, prior_sd and noise_sd.",
-        stacklevel=4,
-    )
+    cure = "the units of prior_mean, prior_sd and noise_sd"
+    warn_of_prior(f"{name} {value:.4g}", f"{mean:.4g} ± {sd:.2g}", cure)
     return True
+
+
+def warn_of_prior(seen: str, expected: str, cure: str) -> None:
+    warnings.warn(
+        f"{seen} is far outside the prior that was given, which expects {expected}, so the "
+        f"learner may explore too little. Check {cure}.",
+        stacklevel=5,
+    )
+
+
+def rows(name: str, value: Any) -> list[Any]:
+    """A batch's entries. A frame gives a dictionary for each row, where iterating gives columns."""
+    if hasattr(value, "columns"):
+        return value.to_dicts() if hasattr(value, "to_dicts") else value.to_dict("records")
+    if isinstance(value, Mapping) or not isinstance(value, Iterable):
+        raise InputError(f"{name} must have an entry for each outcome, not {str(value)[:80]}.")
+    return list(value)
 
 
 def generator(seed: int | None) -> np.random.Generator:

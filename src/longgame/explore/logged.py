@@ -20,6 +20,7 @@ import polars as pl
 from longgame.core.errors import InputError
 from longgame.explore import checks
 from longgame.explore.bandit import Bandit
+from longgame.explore.beliefs.arms import Arms
 from longgame.explore.beliefs.contextual import ContextualBelief
 from longgame.explore.beliefs.dictionaries import Contextual
 from longgame.io.numbers import as_feature
@@ -51,21 +52,33 @@ def learn_log(
     context_columns: Sequence[str] = (),
     action_column: str | None = None,
     reward_column: str | None = None,
+    feature_columns: Sequence[str] = (),
 ) -> int:
     """Start a bandit from a file of past decisions: all of its rows or, if one is refused, none.
 
     Args:
-        bandit: A bandit over listed actions. A `Contextual` one takes actions that are new to it.
+        bandit: A bandit over listed actions. A `Contextual` one takes actions that are new to it
+            and, if it had no arms, offers the log's actions from then on.
         source: A table, in any format that Longgame reads, with a row for each decision.
         context_columns: The columns that were known before each decision.
         action_column: The column of actions, if it has no usual name.
         reward_column: The column of rewards, likewise.
+        feature_columns: For `Contextual`, the columns that describe each row's action.
 
     Returns:
         The number of rows learnt.
     """
-    log = _decisions(bandit, read_table(source), context_columns, action_column, reward_column)
-    bandit.update_batch(log.actions, log.rewards, log.contexts, features=_if_new(bandit, log))
+    table = read_table(source)
+    log = _decisions(bandit, table, context_columns, action_column, reward_column)
+    belief = bandit.belief
+    features: list[Any] | None = _features(table, feature_columns, reward_column)
+    if isinstance(belief, Contextual) and features is None:
+        features = [None if action in belief._features else {} for action in log.actions]
+    bandit.update_batch(log.actions, log.rewards, log.contexts, features=features)
+    if isinstance(belief, Contextual) and features is not None:
+        belief._note_offer(dict(zip(log.actions, features, strict=True)))
+        if not belief._arms.names:
+            belief._arms = Arms(None, dict.fromkeys(log.actions))
     return len(log.actions)
 
 
@@ -81,7 +94,8 @@ def evaluate_log(
 ) -> pl.DataFrame:
     """Estimate the mean reward that a bandit would have earned on logged decisions.
 
-    The bandit is not changed. It chooses among the actions that appear in the log.
+    The bandit is not changed. It chooses among the actions that appear in the log, with the
+    features that it last knew them by.
 
     Args:
         bandit: A bandit over listed actions, which has not learnt from these rows.
@@ -176,30 +190,33 @@ def _decisions(
     names = {str(name): name for name in known}
     actions = [names.get(str(cell), cell) for cell in cells.to_list()]
 
-    wanted = [context_columns] if isinstance(context_columns, str) else context_columns
-    columns = [table[find_column(table, "context", [], given=name)] for name in wanted]
-    features: list[dict[str, Any]] = [{}] * len(table)
-    if columns:
-        features = pl.DataFrame([_feature(column) for column in columns]).to_dicts()
+    given = _features(table, context_columns, reward_column)
+    features = given or [{}] * len(table)
     contexts: list[Any] = [None] * len(table)  # a belief with no context leaves them to the model
-    if isinstance(belief, Contextual) and columns:
+    if isinstance(belief, Contextual) and given:
         contexts = features
     elif isinstance(belief, ContextualBelief):
         contexts = [list(row.values()) for row in features]
     return Decisions(actions, _numbers(table, "reward", reward_column), features, contexts)
 
 
+def _features(
+    table: pl.DataFrame, names: Sequence[str], reward_column: str | None
+) -> list[dict[str, Any]] | None:
+    wanted = [names] if isinstance(names, str) else names
+    found = [find_column(table, "feature", [], given=name) for name in wanted]
+    if (reward := _column(table, "reward", reward_column)) in found:
+        raise InputError(f"{reward!r} is the reward, which is not known before a decision.")
+    return pl.DataFrame([_feature(table[name]) for name in found]).to_dicts() or None
+
+
 def _feature(column: pl.Series) -> pl.Series:
+    if column.dtype.is_float():
+        return column.fill_nan(None)
     if column.dtype.is_numeric() or column.dtype.is_nested():
         return column
     feature = as_feature(column)
     return to_numbers(column, strict=False) if feature.dtype.is_numeric() else feature
-
-
-def _if_new(bandit: Bandit, log: Decisions) -> list[Any] | None:
-    if not isinstance(bandit.belief, Contextual):
-        return None
-    return [None if action in bandit.belief._features else {} for action in log.actions]
 
 
 def _column(table: pl.DataFrame, role: str, given: str | None) -> str:

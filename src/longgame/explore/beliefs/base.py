@@ -1,5 +1,6 @@
 """What a belief must do, and what the beliefs over a list of arms share."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable
 from typing import Any, Protocol
@@ -69,6 +70,8 @@ class ListedBelief(Part, ABC):
         """
         if not isinstance(name, Hashable):
             raise InputError(f"An arm's name must be a string, a number or a tuple, not {name!r}.")
+        if unknown := prior.keys() - inspect.signature(self._grow).parameters.keys():
+            raise InputError(f"An arm of {type(self).__name__} takes no {min(unknown)}.")
         if name not in self._arms:
             self._grow(**prior)
         elif prior:

@@ -1,11 +1,12 @@
 """Arms that succeed or fail: θ_a ~ Beta(α_a + successes, β_a + failures)."""
 
 from collections.abc import Hashable, Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numba import njit
 from numpy.typing import ArrayLike
+from scipy.special import betaln
 
 from longgame.core.errors import InputError
 from longgame.explore import checks
@@ -29,6 +30,8 @@ class BetaBernoulli(ListedBelief):
         beta: The failures that it is worth, likewise.
     """
 
+    _format_1: ClassVar = {"_outcomes": 0, "_next_check": -1}
+
     def __init__(
         self,
         n_arms: int | None = None,
@@ -43,6 +46,8 @@ class BetaBernoulli(ListedBelief):
             [checks.each_positive("alpha", alpha, size), checks.each_positive("beta", beta, size)]
         )
         self._shapes = self._prior.copy()
+        # The prior is checked each time the outcomes double, until it has failed once.
+        self._outcomes, self._next_check = 0, 8
 
     @property
     def alpha(self) -> np.ndarray:
@@ -87,9 +92,11 @@ class BetaBernoulli(ListedBelief):
         """
         if context is not None:
             self._refuse_context(context)
-        self._shapes[1 - success(outcome), self._arms.position(arm)] += (
-            1 if weight == 1 else checks.weight(weight)
-        )
+        cell = 1 - success(outcome), self._arms.position(arm)
+        if self._outcomes == self._next_check:
+            self._next_check = -1 if self._warn_if_far() else 2 * self._outcomes
+        self._shapes[cell] += 1 if weight == 1 else checks.weight(weight)
+        self._outcomes += 1
 
     def fade(self, keep: float) -> None:
         """Forget part of the evidence.
@@ -100,6 +107,17 @@ class BetaBernoulli(ListedBelief):
         self._shapes = self._prior + checks.number("keep", keep, 0, 1) * (
             self._shapes - self._prior
         )
+
+    def _warn_if_far(self) -> bool:
+        """Far means that a uniform prior explains an arm's outcomes overwhelmingly better."""
+        counts = self._shapes - self._prior
+        log_odds = betaln(*(1 + counts)) - betaln(*self._shapes) + betaln(*self._prior)
+        if log_odds[arm := log_odds.argmax()] <= checks.FAR_SDS**2 / 2:
+            return False
+        seen, expected = (pair[0, arm] / pair[:, arm].sum() for pair in (counts, self._prior))
+        rate = f"The success rate {seen:.3g} of the arm {self._arms.names[arm]!r}"
+        checks.warn_of_prior(rate, f"{expected:.3g}", "alpha and beta")
+        return True
 
     def _law(self, context: Any, candidates: Candidates) -> Law:
         names, allowed = self._allowed(context, candidates)

@@ -28,7 +28,6 @@ from longgame.explore.features.model import RewardModel
 from longgame.explore.features.tokens import NO_TOKENS, vector_hashes
 
 LOG_ODDS_SD = 2.5
-OUTCOMES_CHECKED = 20  # against a prior that was given; wrong units show at once
 _GRID = np.linspace(-8, 8, 321)
 
 
@@ -242,7 +241,9 @@ class Linear(ContextualBelief):
         if prior_sd is not None or prior_covariance is not None:
             sd = 1.0 if prior_sd is None else prior_sd
             prior = BayesianRegression(n_features, mean, sd, prior_covariance)
-            self._checks_left = 1 if noise_sd is None else OUTCOMES_CHECKED
+            self._checks_left = 1  # without a noise, later outcomes may be anything
+        if noise_sd is not None:
+            self._checks_left = checks.OUTCOMES_CHECKED
         if prior is not None and noise_sd is not None:
             self._use_prior(prior)
         else:
@@ -258,10 +259,10 @@ class Linear(ContextualBelief):
     ) -> None:
         if self._checks_left:
             mean, sd = self._posteriors()[arm].predict(x)
-            far = checks.warn_if_far(
-                "The outcome", value, mean, math.hypot(sd, self._noise_sd or 0)
-            )
-            self._checks_left = 0 if far else self._checks_left - 1
+            sd = math.hypot(sd, self._noise_sd or 0)
+            if self._learnt is None or self._learnt.rests_on_given_numbers(arm):
+                far = checks.warn_if_far("The outcome", value, mean, sd)
+                self._checks_left = 0 if far else self._checks_left - 1
         if self._learnt is not None:
             self._learnt.update(arm, x, value, weight, weight)
         elif self._noise_sd is not None:

@@ -1,5 +1,6 @@
 """A belief about rewards that depend on dictionaries of features, of the context and of actions."""
 
+import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -12,10 +13,11 @@ from longgame.explore.beliefs.base import Candidates, ListedBelief
 from longgame.explore.beliefs.laws import Law
 from longgame.explore.features.kalman import UNTRIED
 from longgame.explore.features.model import Actions, RewardModel, actions_of
-from longgame.explore.features.tokens import NO_TOKENS, Tokens, field_of, tokens_of
+from longgame.explore.features.tokens import FIELD_SHIFT, NO_TOKENS, Tokens, field_of, tokens_of
 
 MOST_BLOCKS = 256
 MOST_COLUMNS = 4096
+OUTCOMES_TO_MEET_A_KEY = 200
 
 
 class Contextual(ListedBelief):
@@ -51,8 +53,14 @@ class Contextual(ListedBelief):
     ) -> None:
         bits = checks.whole("bits", bits, 8, 26)
         columns = min(2 ** (bits - 2), 2 * MOST_COLUMNS)
-        self._model = RewardModel(bits, columns, MOST_BLOCKS, _pairs(interactions), bool(nonlinear))
-        if isinstance(arms, int):
+        pairs = _pairs(interactions)
+        fields = [sorted(map(field_of, pair)) for pair in pairs or ()]
+        crossed = np.array(fields, np.int64).reshape(len(fields), 0 if pairs is None else 2)
+        self._model = RewardModel(bits, columns, MOST_BLOCKS, crossed, bool(nonlinear))
+        # The keys in `interactions` that no outcome has had yet, by field.
+        self._unmet = {field_of(key): str(key) for pair in pairs or () for key in pair}
+        self._patience = OUTCOMES_TO_MEET_A_KEY
+        if isinstance(arms, int | np.integer):
             arms = range(checks.whole("arms", arms))
         names = [] if arms is None else _names("arms", arms)
         self._arms = Arms(None, names) if names else Arms.none()
@@ -144,13 +152,15 @@ class Contextual(ListedBelief):
             features: The action's features at the choice. An action that was never offered needs
                 them, if only as `{}`.
         """
-        if not isinstance(action, Hashable) or (features is None and action not in self._features):
+        if not _is_name(action) or (features is None and action not in self._features):
             raise InputError(
                 f"Unknown action {action!r}: it has never been offered. If it is real, give its "
                 "features as well, or features={} if it has none."
             )
         reward, weight = checks.number("The outcome", outcome), checks.weight(weight)
         context_tokens, tokens = self._context(context), self._action_tokens(action, features)
+        if self._unmet:
+            self._meet_keys(np.append(context_tokens[0], tokens[0]))
         self._features.setdefault(action, tokens)
         if not weight:
             return
@@ -178,6 +188,18 @@ class Contextual(ListedBelief):
                 self._latest_offer = (wanted, names, self._actions(names, features))
             _, names, actions = self._latest_offer
         return Law(names, *self._model.predict(self._context(context), actions))
+
+    def _meet_keys(self, hashes: np.ndarray) -> None:
+        for field in (hashes >> FIELD_SHIFT).tolist():
+            self._unmet.pop(field, None)
+        self._patience -= 1
+        if self._unmet and not self._patience:
+            keys, self._unmet = sorted(self._unmet.values()), {}
+            warnings.warn(
+                f"interactions names {keys}, which none of the first {OUTCOMES_TO_MEET_A_KEY} "
+                "outcomes had among its features. Check the spelling.",
+                stacklevel=4,
+            )
 
     def _note_offer(self, candidates: Any) -> None:
         if isinstance(candidates, Mapping):
@@ -228,6 +250,14 @@ def _same_items(context: dict[Any, Any], copy: dict[Any, Any]) -> bool:
         return False
 
 
+def _is_name(action: Any) -> bool:
+    try:
+        hash(action)
+    except TypeError:
+        return False
+    return True
+
+
 def _names(argument: str, names: Any) -> list[Hashable]:
     try:
         listed = list(names)
@@ -240,12 +270,12 @@ def _names(argument: str, names: Any) -> list[Hashable]:
     return listed
 
 
-def _pairs(interactions: Iterable[tuple[str, str]] | None) -> np.ndarray:
+def _pairs(interactions: Iterable[tuple[str, str]] | None) -> list[Any] | None:
     if interactions is None:
-        return np.empty((0, 0), np.int64)
+        return None
     pairs = list(interactions) if isinstance(interactions, Iterable) else [interactions]
     if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
         raise InputError(
             f"interactions must be pairs of keys, as in [('country', 'genre')], not {pairs!r}."
         )
-    return np.array([sorted(map(field_of, pair)) for pair in pairs], np.int64).reshape(-1, 2)
+    return pairs

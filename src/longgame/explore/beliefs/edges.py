@@ -5,7 +5,7 @@ ln θ_e ~ N(μ_e, σ_e²), and a journey shows ln y_e ~ N(ln θ_e − σ̃²/2, 
 
 import math
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numba import njit
@@ -34,6 +34,8 @@ class EdgeBelief(Part, ABC):
     An edge whose prior mean is zero is known to take no time, and what it shows is ignored.
     """
 
+    _format_1: ClassVar = {"_checks_left": 0}
+
     def __init__(self, prior_mean: ArrayLike, prior_sd: ArrayLike, noise_sd: float) -> None:
         means = checks.array("prior_mean", prior_mean)
         if means.ndim != 1 or not means.size:
@@ -48,6 +50,7 @@ class EdgeBelief(Part, ABC):
         with np.errstate(divide="ignore"):
             self._prior_location = np.log(means) - self._prior_sd**2 / 2
         self._visits = np.zeros(len(means))
+        self._checks_left = checks.OUTCOMES_CHECKED
 
     @abstractmethod
     def log_moments(self, edges: ArrayLike | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -85,7 +88,7 @@ class EdgeBelief(Part, ABC):
             times: The time that each took.
         """
         numbers = self._numbers(edges)
-        self._learn(numbers, self._checked_times(numbers, times))
+        self._take_journey(numbers, self._checked_times(numbers, times))
 
     @abstractmethod
     def fade(self, keep: float) -> None: ...
@@ -96,6 +99,22 @@ class EdgeBelief(Part, ABC):
 
     @abstractmethod
     def _learn(self, edges: np.ndarray, times: np.ndarray) -> None: ...
+
+    def _take_journey(self, edges: np.ndarray, times: np.ndarray) -> None:
+        if self._checks_left:
+            self._checks_left = 0 if self._warn_if_far(edges, times) else self._checks_left - 1
+        self._learn(edges, times)
+
+    def _warn_if_far(self, edges: np.ndarray, times: np.ndarray) -> bool:
+        timed = self._prior_location[edges] > -np.inf
+        edges, times = edges[timed], times[timed]
+        location, variance = self._prior_location[edges], self._prior_sd[edges] ** 2
+        gaps = np.log(times) + self._noise_variance / 2 - location
+        for i in np.flatnonzero(gaps**2 > checks.FAR_SDS**2 * (variance + self._noise_variance)):
+            expected = f"about {np.exp(location[i] + variance[i] / 2):.4g}"
+            checks.warn_of_prior(f"The time {times[i]:.4g}", expected, "that their units agree")
+            return True
+        return False
 
     def _checked_times(self, edges: np.ndarray, times: ArrayLike) -> np.ndarray:
         try:

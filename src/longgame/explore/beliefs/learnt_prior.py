@@ -43,6 +43,10 @@ class LearntPrior(Part):
             self._built = [self._posterior(factor) for factor in self._factors]
         return self._built
 
+    def rests_on_given_numbers(self, arm: int) -> bool:
+        """Whether an arm's predictions no longer depend on a guessed prior, if they ever did."""
+        return self._given[0] is not None or self._counts[arm] > 2 * len(self._prior_mean)
+
     def update(self, arm: int, x: np.ndarray, y: float, precision: float, weight: float) -> None:
         """`precision` is the row's, relative to the noise, and includes its `weight`."""
         row = np.empty((1, len(x) + 1))

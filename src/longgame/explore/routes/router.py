@@ -262,6 +262,6 @@ class Router(Learner):
             raise BadTimeError(error.position, edge, error.time) from None
 
     def _learn(self, numbers: np.ndarray, times: np.ndarray) -> None:
-        self.belief._learn(numbers, times)
+        self.belief._take_journey(numbers, times)
         if self._keep < 1:
             self.belief.fade(self._keep)
