@@ -40,22 +40,26 @@ class RiverSwim(gymnasium.Env):
 
 
 class BsuiteDeepSea(gymnasium.Env):
-    """bsuite's own environment, with its own count of the episodes that left the diagonal."""
+    """bsuite's own environment, with its own count of the episodes that left the diagonal.
 
-    def __init__(self, size, seed, stochastic=False):
+    If `numbered`, an observation is the cell's number, in place of a one-hot grid.
+    """
+
+    def __init__(self, size, seed, stochastic=False, numbered=False):
         from bsuite.environments.deep_sea import DeepSea
 
         self.sea = DeepSea(size, deterministic=not stochastic, seed=seed, mapping_seed=seed)
-        self.observation_space, self.action_space = Box(0, 1, (size, size)), Discrete(2)
+        self.observation_space = Discrete(size**2) if numbered else Box(0, 1, (size, size))
+        self.action_space, self._read = Discrete(2), np.argmax if numbered else np.asarray
         self.stochastic, self.episodes = stochastic, 0
 
     def reset(self, *, seed=None, options=None):
         self.episodes += 1
-        return self.sea.reset().observation, {}
+        return self._read(self.sea.reset().observation), {}
 
     def step(self, action):
         step = self.sea.step(action)
-        return step.observation, step.reward, step.last(), False, {}
+        return self._read(step.observation), step.reward, step.last(), False, {}
 
     def solved(self):
         share = self.sea.bsuite_info()["total_bad_episodes"] / self.episodes

@@ -1,5 +1,7 @@
 """Bandits on data in any units, their exact probabilities, and judging them on logs."""
 
+import warnings
+
 import numpy as np
 import polars as pl
 import pytest
@@ -104,6 +106,57 @@ def test_an_outcome_far_outside_a_given_prior_warns():
             belief.update(0, 80, context)
 
 
+def test_a_noise_that_is_far_too_small_warns():
+    bandit = explore.Thompson(explore.Linear(1, 2, noise_sd=1))
+    with pytest.warns(UserWarning, match="far outside the prior"):
+        bandit.update_batch([0] * 9, [80, 10, 200] * 3, [[1]] * 9)
+
+
+def test_rates_and_times_far_outside_their_priors_warn():
+    rare = explore.Thompson(explore.BetaBernoulli(2, alpha=1, beta=1000))
+    router = explore.Router(explore.bridge_graph(2), prior_sd=0.1, noise_sd=0.1)
+    with warnings.catch_warnings(action="error"):
+        rare.update_batch([0] * 100, [1] + [0] * 99)
+        router.update(router.choose(0, 3), [1.3, 0.8])
+        explore.Thompson(explore.Linear(1, 1, noise_sd=1)).update_batch(
+            [0] * 9, [8000, 8001, 7999] * 3, [[1]] * 9
+        )
+    with pytest.warns(UserWarning, match="success rate 1 of the arm 1"):
+        rare.update_batch([1] * 100, [1] * 100)
+    with pytest.warns(UserWarning, match="time 60 is far outside"):
+        router.update(router.choose(0, 3), [60, 60])
+
+
+def test_an_interaction_of_a_key_that_never_comes_warns():
+    belief = explore.Contextual({"a": {"topic": "x"}}, interactions=[("contry", "topic")], bits=8)
+    with pytest.warns(UserWarning, match=r"names \['contry'\]"):
+        explore.Thompson(belief).update_batch(["a"] * 200, [1] * 200, [{"country": "fr"}] * 200)
+
+
+def test_a_frame_of_contexts_is_read_by_rows():
+    contexts = pl.DataFrame({"x": [1, 2], "y": [5, 3]})
+    by_frame, by_rows = (explore.Greedy(explore.Contextual("ab", bits=8)) for _ in range(2))
+    by_frame.update_batch("ab", [1, 0], contexts)
+    by_rows.update_batch("ab", [1, 0], [{"x": 1, "y": 5}, {"x": 2, "y": 3}])
+    assert by_frame.belief.predict({"x": 2}) == by_rows.belief.predict({"x": 2})
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda _: explore.Thompson(explore.Gaussian), "the class itself"),
+        (lambda bandit: explore.Thompson(bandit.belief, 3), "optimiser must be a function"),
+        (lambda bandit: bandit.add_arm("new", alpha=1), "Gaussian takes no alpha"),
+        (lambda bandit: bandit.choose(candidates=2), "candidates must hold"),
+        (lambda bandit: bandit.update(0, 1, weight=np.ones(2)), "weight must be"),
+        (lambda bandit: bandit.update_batch([0], [1], weights=2), "weights must have an entry"),
+    ],
+)
+def test_an_argument_of_the_wrong_kind_is_named(call, cause):
+    with pytest.raises(InputError, match=cause):
+        call(explore.Thompson(explore.Gaussian(2)))
+
+
 def late_share_right(belief, round_of, rounds=700):
     rng, bandit, right = np.random.default_rng(0), explore.Thompson(belief, seed=0), []
     for turn in range(rounds):
@@ -176,6 +229,20 @@ def test_a_bandit_starts_from_one_log_and_is_judged_rightly_on_another(tmp_path)
     assert bandit.belief.predict({"country": "fr"}) == before
     with pytest.raises(InputError, match="probability in row 1 is 0"):
         explore.evaluate_log(bandit, logged(1).with_columns(propensity=0))
+
+
+def test_a_log_teaches_its_actions_and_their_features():
+    rng = np.random.default_rng(0)
+    item = rng.integers(40, size=400)
+    log = pl.DataFrame({"item": item.astype(str), "price": item * 10.0, "reward": 1 - item / 40})
+    log = log.with_columns(age=pl.Series([np.nan, 30.0] * 200))
+    bandit = explore.Greedy(explore.Contextual())
+    with pytest.raises(InputError, match="'reward' is the reward"):
+        explore.learn_log(bandit, log, context_columns=["reward"])
+    explore.learn_log(bandit, log, context_columns=["age"], feature_columns=["price"])
+    assert int(bandit.choose({"age": 30})) < 4
+    new = bandit.belief.predict({"age": 30}, {"cheap": {"price": 40}, "dear": {"price": 360}})
+    assert new == pytest.approx({"cheap": 0.9, "dear": 0.1}, abs=0.1)
 
 
 @pytest.mark.slow

@@ -23,6 +23,7 @@ from longgame.explore.bandit import Bandit
 from longgame.explore.beliefs.arms import Arms
 from longgame.explore.beliefs.contextual import ContextualBelief
 from longgame.explore.beliefs.dictionaries import Contextual
+from longgame.io.messages import listed
 from longgame.io.numbers import as_feature
 from longgame.io.sources import Source
 from longgame.io.tables import find_column, read_table, to_numbers
@@ -220,7 +221,12 @@ def _feature(column: pl.Series) -> pl.Series:
 
 
 def _column(table: pl.DataFrame, role: str, given: str | None) -> str:
-    return find_column(table, role, _USUAL_NAMES[role], given=given, flag=f"--{role}-column")
+    found = find_column(table, role, _USUAL_NAMES[role], given=given, required=False)
+    if found is None:
+        raise InputError(
+            f"Found no {role} column among {listed(table.columns)}. Name it with {role}_column=."
+        )
+    return found
 
 
 def _numbers(table: pl.DataFrame, role: str, given: str | None) -> np.ndarray:

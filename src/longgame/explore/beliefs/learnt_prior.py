@@ -36,6 +36,7 @@ class LearntPrior(Part):
         self._counts = np.zeros(n_arms)
         self._squares = np.zeros(size + 1)  # of the features, and of the outcomes less the prior's
         self._updates = self._next_estimate = 0
+        self._built: list[BayesianRegression] | None = None
         self._estimate()
 
     def regressions(self) -> list[BayesianRegression]:
@@ -85,7 +86,7 @@ class LearntPrior(Part):
         self.noise_sd = noise_sd or math.sqrt((residual + signal**2) / (freedom + 1))
         gap = 1 if self._updates < ALWAYS_UNTIL else min(GROWTH * self._updates, LONGEST_GAP)
         self._next_estimate = self._updates + math.ceil(gap)
-        self._built: list[BayesianRegression] | None = None
+        self._built = None
 
     def _posterior(self, factor: np.ndarray) -> BayesianRegression:
         regression = copy.deepcopy(self._given[0]) or BayesianRegression(

@@ -96,7 +96,8 @@ class DrawnMdps(Part):
             shares = draw.shares * np.where(self.visits > 0, draw.weight, 1)[:, None]
             pair, outcome = np.nonzero(shares > 1e-9)
             more = (pair, draw.unseen[pair, outcome], shares[pair, outcome])
-        places, afters, weights = map(np.append, (places, afters, weights), more)
+        places, afters = np.append(places, more[0]), np.append(afters, more[1])
+        weights = np.append(weights, more[2])
         prior = np.zeros((1, self._size))
         if self._blocked is not None:
             prior[0, self._blocked.ravel()] = -np.inf

@@ -5,8 +5,8 @@ Each member sees the data with its own noise or bootstrap weights. One is drawn 
 and followed greedily.
 
 Three departures make it cheap. A member is trained only when drawn, catching up on what it missed.
-Its targets are those of `backup`, which look many steps ahead, with the gaps between actions widened
-(Bellemare et al. 2016). And batches favour large errors.
+Its targets are those of `backup`, which look many steps ahead, with the gaps between actions
+widened (advantage learning). And batches favour large errors.
 
 A fourth makes it exact where it can be. In a state that it has seen before, to the last digit, the
 agent acts on `memory`'s solution of the transitions seen, and asks the network only about the rest.
@@ -39,8 +39,8 @@ MOST_WEIGHT_OF_A_PAIR = 3
 MOST_PARAMETERS = 100_000_000
 LARGEST_INPUT = 1e12  # its square must fit in single precision
 PRIOR_SD = 0.1  # as a share of the size of a return
-# A target is lowered by this share of its action's gap to the best, as in advantage learning. Where
-# one step changes little, the true gaps are smaller than a network's errors.
+# A target is lowered by this share of its action's gap to the best. Where one step changes little,
+# the true gaps are smaller than a network's errors.
 GAP_WIDENING = 0.8
 # Memory takes over once this share of the steps have repeated an earlier one.
 SHARE_OF_REPEATS = 0.5
@@ -202,7 +202,7 @@ class EnsembleRLSVI(Agent):
         places, values = self._nonzeros(observation)
         if self._memory is not None:
             (keys, table), key = self._memory, fingerprint(places, values)
-            row = min(keys.searchsorted(key), len(keys) - 1)
+            row = min(int(keys.searchsorted(key)), len(keys) - 1)
             if keys[row] == key and -np.inf not in (
                 table[row] if mask is None else table[row, mask]
             ):
@@ -228,7 +228,7 @@ class EnsembleRLSVI(Agent):
         if not self._bootstrap and self._noise_sd is None:
             sums["noise"] = self._rng.standard_normal(members)  # scaled when the range is known
         elif not self._bootstrap:
-            sums["totals"] = self._rng.normal(reward, self._noise_sd, members)
+            sums["totals"] = self._rng.normal(reward, self._noise_sd or 0.0, members)
         states = [fingerprint(*here), fingerprint(*there)]
         pair, key = states[0] ^ action, fingerprint((*states, action, ended))
         cells: dict[str, Any] = {"states": states, "action": action, "continues": not ended}

@@ -161,8 +161,8 @@ def fit_table(
         for place in range(len(theta)):
             theta[place] = immediate[place] - lost * fading[place]
         for row in rows:
-            place = np.uint64(places[row])  # unsigned: no check for negative indices
-            theta[place] += scale[place] * weights[row] * values[np.uint64(afters[row])]
+            pair = np.uint64(places[row])  # unsigned: no check for negative indices
+            theta[pair] += scale[pair] * weights[row] * values[np.uint64(afters[row])]
         values[:n_states] = -np.inf
         for of_action in theta.reshape(-1, n_states):
             for state in range(n_states):

@@ -72,8 +72,8 @@ def run(
             following = None if terminated else read(following)
             mask = info.get("action_mask") if masks and info else None
             if learn:
-                step: tuple[Any, ...] = (observation, action, reward, following, terminated)
-                agent.observe(*step) if mask is None else agent.observe(*step, mask)
+                step: list[Any] = [observation, action, reward, following, terminated]
+                agent.observe(*step, *([] if mask is None else [mask]))
             observation, total, length = following, total + float(reward), length + 1
         returns.append(total)
         lengths.append(length)

@@ -12,7 +12,7 @@ from numba import njit
 
 from longgame.explore.episodes.backup import Graph, graph_of
 from longgame.explore.episodes.buffer import Buffer, is_sparse, unpack
-from longgame.explore.episodes.scales import ObservationScale, boldness, pair_variances
+from longgame.explore.episodes.scales import ObservationScale, pair_variances
 from longgame.explore.keyed_random import normal, stream
 
 UNTRIED_SPANS = 3
@@ -78,8 +78,7 @@ def solve(
             values = _iterate(estimates, graph, discount, 1000 * tolerance).max(axis=1)
             future = reach * values[states.of_rows[:, 1]]
         sums = (count, buffer["total"], buffer["squares"])
-        unseen = boldness(np.random.default_rng(key))
-        variances = pair_variances(graph.pairs.searchsorted(pairs), *sums, future, span, unseen)
+        variances = pair_variances(graph.pairs.searchsorted(pairs), *sums, future, span)
     draws = _draws(key, states.keys, estimates.shape[1])
     noise = np.sqrt(variances / graph.mass) * draws.ravel()[graph.pairs]
     drawn = graph._replace(rewards=graph.rewards + noise)

@@ -19,7 +19,7 @@ from longgame.explore import checks
 from longgame.explore.episodes import spaces
 from longgame.explore.episodes.families import Features, Regression, Table
 from longgame.explore.episodes.least_squares import BUFFER_SIZE, LEAST_NOISE_SD, LeastSquaresAgent
-from longgame.explore.episodes.scales import RewardScale, boldness, pair_variances, sample_variances
+from longgame.explore.episodes.scales import RewardScale, pair_variances, sample_variances
 
 EPISODES_BETWEEN_ESTIMATES = 10
 
@@ -54,7 +54,8 @@ class RLSVI(LeastSquaresAgent):
             if self._estimate_noise:
                 self._noise_sd = float(np.sqrt(LEAST_NOISE_SD**2 + self._average_variance()))
         if "noise_sd" in self._learnt:
-            self._boldness = boldness(self._rng)
+            # An unseen state may pay any amount, so the weight given to them has a heavy tail.
+            self._boldness = 0.1 / (1e-3 + self._rng.random()) ** 2
         self._draw_prior()
         self._row_draws = np.empty(0)
         if self._bootstrap and len(self._buffer):

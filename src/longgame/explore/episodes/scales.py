@@ -8,6 +8,10 @@ import numpy as np
 
 from longgame.explore.saving import Part
 
+# Some states can never be reached. Beyond this many pairs, the doubt that one leads to an unseen
+# state is shared among them, or the search for those would not end.
+FEW_PAIRS = 40
+
 
 class RewardScale(Part):
     """The range of the rewards, the best episode so far, and how long episodes last.
@@ -61,11 +65,6 @@ class RewardScale(Part):
         return total + steps * ((self.first or 0.0) - self.low)
 
 
-def boldness(rng: np.random.Generator) -> float:
-    """An episode's weight for unseen states. It has a heavy tail, since they may pay any amount."""
-    return 0.1 / (1e-3 + rng.random()) ** 2
-
-
 def pair_variances(
     pairs: np.ndarray,
     count: np.ndarray,
@@ -94,6 +93,7 @@ def pair_variances(
     randomness = np.mean(np.bincount(pairs) > 1)
     noisiest = sample_variances(pairs, count, total, squares, 0.0).max()
     doubt = np.minimum((rewards - np.median(rewards)) ** 2, max(noisiest, 0))
+    unseen *= min(FEW_PAIRS / len(visits), 1) ** 2
     doubt += span**2 * (randomness * unseen + (2 / len(visits)) ** 3)
     return np.maximum(variances, average) + doubt / visits
 

@@ -26,7 +26,7 @@ _PRESENCE = 0x5BD1E995 << 2
 def scatter(key: int) -> int:
     """Spread a key's bits, for use as an index."""
     bits = (np.uint64(key) ^ (np.uint64(key) >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
-    return np.int64((bits ^ (bits >> np.uint64(29))) >> np.uint64(1))
+    return int(np.int64((bits ^ (bits >> np.uint64(29))) >> np.uint64(1)))
 
 
 @njit(cache=True, inline="always")

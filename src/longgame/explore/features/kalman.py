@@ -63,7 +63,8 @@ def sweep(
         most = max(most, starts[a + 1] - starts[a])
     length = 2 * (len(context[0]) + most)
     found, amounts = np.empty((length, 2), np.int64), np.empty(length)
-    n = standardise(keys, moments, sizes[CONTEXT, 2], CONTEXT, *context, found, amounts)
+    tokens, values = context
+    n = standardise(keys, moments, sizes[CONTEXT, 2], CONTEXT, tokens, values, found, amounts)
     crosses = 2 * most * n if pairs.shape[1] == 0 else length**2 * min(len(pairs), 1)
     room = 2 * length + 2 * len(tiles) + crosses + 1
     places, xs = np.empty(room, np.int64), np.empty(room)
@@ -281,7 +282,7 @@ def _cells(heights: np.ndarray, tiles: np.ndarray, salt: int, cells: np.ndarray)
     """A partition is a bit mask of planes, and a cell is the side that a point is on of each."""
     sides = 0
     for j, height in enumerate(heights):
-        sides |= np.int64(height > 0) << j
+        sides |= int(height > 0) << j
     for t, mask in enumerate(tiles):
         cells[t] = scatter(scatter(sides & mask) ^ salt ^ t)
 
