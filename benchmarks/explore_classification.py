@@ -71,19 +71,19 @@ def vectors(table):
     return table.to_dummies(pl.selectors.string()).to_numpy().astype(float)
 
 
-def play(bandit, contexts, classes):
+def play(bandit, contexts, classes, logs=False):
     paid = 0
     for context, right in zip(contexts, classes, strict=True):
-        action = bandit.choose(context)
+        action = bandit.choose_with_probability(context)[0] if logs else bandit.choose(context)
         bandit.update(action, float(action == right), context)
         paid += action == right
     return paid / len(classes)
 
 
-def contextual(name, seed, **settings):
+def contextual(name, seed, logs=False, **settings):
     table, classes = data(name, seed)
     bandit = explore.Thompson(explore.Contextual(range(max(classes) + 1), **settings), seed=seed)
-    return partial(play, bandit, table.to_dicts(), classes)
+    return partial(play, bandit, table.to_dicts(), classes, logs)
 
 
 def on_vectors(name, seed, kind):
@@ -180,8 +180,12 @@ def rewards(seeds):
 def speed():
     """The sides take turns. A round is a choice and an update, from a dictionary."""
     sides = {
-        "`Contextual`": contextual,
+        "`choose`": contextual,
+        "`choose_with_probability`": partial(contextual, logs=True),
         "Vowpal Wabbit, ε-greedy": partial(vowpal_wabbit, setting=(0, "--epsilon 0.05")),
+        "Vowpal Wabbit, SquareCB": partial(
+            vowpal_wabbit, setting=(1, "--squarecb --gamma_scale 1000 -l 1.5")
+        ),
     }
     rows = []
     for name in REPORTED:
@@ -190,9 +194,8 @@ def speed():
             run, start = list(sides.values())[place](name, 0), time.perf_counter()
             run()
             times[turn, place] = (time.perf_counter() - start) / len(data(name, 0)[1]) * 1e6
-        rows.append(
-            {"set": name} | dict(zip(sides, times.min(axis=0).round().tolist(), strict=True))
-        )
+        best = times.min(axis=0).round().astype(int).tolist()
+        rows.append({"set": name} | dict(zip(sides, best, strict=True)))
     record("explore_classification", "microseconds", rows)
 
 

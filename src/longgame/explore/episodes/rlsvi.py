@@ -22,6 +22,8 @@ from longgame.explore.episodes.least_squares import BUFFER_SIZE, LEAST_NOISE_SD,
 from longgame.explore.episodes.scales import RewardScale, pair_variances, sample_variances
 
 EPISODES_BETWEEN_ESTIMATES = 10
+# Of the estimated variance. A plan takes the best of many noisy values, so all of it is too bold.
+SHARE_OF_VARIANCE = 0.7
 
 
 class RLSVI(LeastSquaresAgent):
@@ -87,7 +89,7 @@ class RLSVI(LeastSquaresAgent):
         sums = self._sums(self._estimates)
         unseen = self._boldness * self._family.share_unseen(self._buffer)
         variances = pair_variances(*sums, self._scale.span, unseen)[sums[0]]
-        return np.sqrt(variances + self._blurs_states * self._noise_sd**2)
+        return np.sqrt(SHARE_OF_VARIANCE * variances + self._blurs_states * self._noise_sd**2)
 
     def _average_variance(self) -> float:
         """How much reward + next value varies when a state and action recur, on average."""
