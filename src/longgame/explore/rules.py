@@ -12,12 +12,8 @@ from longgame.explore.bandit import Bandit, Chances, Choice
 from longgame.explore.beliefs.base import Belief, Candidates, ListedBelief
 from longgame.explore.beliefs.beta_bernoulli import BetaBernoulli
 from longgame.explore.beliefs.laws import Law, shares_of_wins
-from longgame.explore.features.kalman import LEAST_SHARE
 
 MOST_REDRAWS = 10_000
-# The reward model's draws are narrow. Centring them up to this many of their sds above the mean
-# keeps a neglected action from being starved, at less cost than wide draws.
-OPTIMISM = 5.0
 
 
 class Thompson(Bandit):
@@ -37,8 +33,8 @@ class Thompson(Bandit):
         if type(belief) is BetaBernoulli and context is None and candidates is None:
             return belief._best_of_one_draw(self._rng)
         if getattr(belief, "_chooses_by_law", False):
-            law = self._law(context, candidates)
-            return law.names[(law.mean + law.sd * self._rng.standard_normal(len(law.sd))).argmax()]
+            names, tokens, actions = belief._model_inputs(context, candidates)
+            return names[belief._model.best_draw(tokens, actions, self._rng)]
         return self._pick(self._wins(context, candidates, 1)).action
 
     def _draw(self, context: Any, candidates: Candidates, draws: int) -> Choice:
@@ -55,13 +51,10 @@ class Thompson(Bandit):
         return law.names, law.chances(self._rng, draws)
 
     def _law(self, context: Any, candidates: Candidates) -> Law:
-        law = self.belief._law(context, candidates)
-        if self.belief._chooses_by_law:
-            # With one feature or none, this undoes the narrowing and is plain Thompson sampling.
-            few = max(self.belief._model._sizes[:, 3].sum(), 1) ** -0.5
-            law.mean += OPTIMISM * (1 - few) * law.sd
-            law.sd *= 1 + few**2 * (LEAST_SHARE**-0.5 - 1)
-        return law
+        if not self.belief._chooses_by_law:
+            return self.belief._law(context, candidates)
+        names, tokens, actions = self.belief._model_inputs(context, candidates)
+        return Law(names, *self.belief._model.predict(tokens, actions, to_draw=True))
 
     def _wins(self, context: Any, candidates: Candidates, draws: int) -> Chances:
         if isinstance(self.belief, ListedBelief):

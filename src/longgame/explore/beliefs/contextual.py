@@ -24,7 +24,7 @@ from longgame.explore.beliefs.learnt_prior import LearntPrior
 from longgame.explore.beliefs.regression import MOST_FEATURES, BayesianRegression
 from longgame.explore.features.columns import MOST_SLOTS
 from longgame.explore.features.kalman import ANONYMOUS, UNTRIED
-from longgame.explore.features.model import RewardModel
+from longgame.explore.features.model import Inputs, RewardModel
 from longgame.explore.features.tokens import NO_TOKENS, vector_hashes
 
 LOG_ODDS_SD = 2.5
@@ -154,21 +154,30 @@ class ContextualBelief(ListedBelief):
         return self._regressions if self._learnt is None else self._learnt.regressions()
 
     def _law(self, context: Any, candidates: Candidates) -> Law:
-        x = self._features(context)
-        names, allowed = (Arms(len(x)) if self._shared else self._arms).named(candidates)
-        if self._model is not None and self._shared:
-            starts = np.arange(len(allowed) + 1) * self._n_features
-            rows = (np.tile(self._hashes, len(allowed)), x[allowed].ravel())
-            actions = (np.full(len(allowed), ANONYMOUS), starts, *rows)
-            return Law(names, *self._model.predict(NO_TOKENS, actions))
         if self._model is not None:
-            numbers = np.where(allowed < self._model.n_actions, allowed, UNTRIED)
-            actions = (numbers, np.zeros(len(allowed) + 1, np.int64), *NO_TOKENS)
-            return Law(names, *self._model.predict((self._hashes, x), actions))
+            names, tokens, actions = self._model_inputs(context, candidates)
+            return Law(names, *self._model.predict(tokens, actions))
+        x, names, allowed = self._offer(context, candidates)
         regressions = self._posteriors()
         if self._shared:
             return JointNormals(names, *regressions[0].predict_jointly(x[allowed]))
         return Law(names, *np.transpose([regressions[arm].predict(x) for arm in allowed]))
+
+    def _model_inputs(self, context: Any, candidates: Candidates) -> Inputs:
+        assert self._model is not None
+        x, names, allowed = self._offer(context, candidates)
+        if self._shared:
+            starts = np.arange(len(allowed) + 1) * self._n_features
+            rows = (np.tile(self._hashes, len(allowed)), x[allowed].ravel())
+            return names, NO_TOKENS, (np.full(len(allowed), ANONYMOUS), starts, *rows)
+        numbers = np.where(allowed < self._model.n_actions, allowed, UNTRIED)
+        return names, (self._hashes, x), (numbers, np.zeros(len(allowed) + 1, np.int64), *NO_TOKENS)
+
+    def _offer(
+        self, context: Any, candidates: Candidates
+    ) -> tuple[np.ndarray, list[Hashable], np.ndarray]:
+        x = self._features(context)
+        return x, *(Arms(len(x)) if self._shared else self._arms).named(candidates)
 
     def _grow(self) -> None:
         if self._shared:

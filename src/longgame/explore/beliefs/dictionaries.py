@@ -12,7 +12,7 @@ from longgame.explore.beliefs.arms import Arms
 from longgame.explore.beliefs.base import Candidates, ListedBelief
 from longgame.explore.beliefs.laws import Law
 from longgame.explore.features.kalman import UNTRIED
-from longgame.explore.features.model import Actions, RewardModel, actions_of
+from longgame.explore.features.model import Actions, Inputs, RewardModel, actions_of
 from longgame.explore.features.tokens import FIELD_SHIFT, NO_TOKENS, Tokens, field_of, tokens_of
 
 MOST_BLOCKS = 256
@@ -177,7 +177,11 @@ class Contextual(ListedBelief):
         self._model.fade(checks.number("keep", keep, 0, 1))
 
     def _law(self, context: Any, candidates: Candidates) -> Law:
-        if isinstance(candidates, Mapping):
+        names, tokens, actions = self._model_inputs(context, candidates)
+        return Law(names, *self._model.predict(tokens, actions))
+
+    def _model_inputs(self, context: Any, candidates: Candidates) -> Inputs:
+        if candidates is not None and isinstance(candidates, Mapping):
             names = self._not_retired(list(candidates))
             actions = self._actions(names, [self._action_tokens(n, candidates[n]) for n in names])
         else:
@@ -187,7 +191,7 @@ class Contextual(ListedBelief):
                 features = [self._features.get(name, NO_TOKENS) for name in names]
                 self._latest_offer = (wanted, names, self._actions(names, features))
             _, names, actions = self._latest_offer
-        return Law(names, *self._model.predict(self._context(context), actions))
+        return names, self._context(context), actions
 
     def _meet_keys(self, hashes: np.ndarray) -> None:
         for field in (hashes >> FIELD_SHIFT).tolist():

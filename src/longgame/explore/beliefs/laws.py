@@ -3,10 +3,11 @@
 For independent actions that chance is ∫ f_a(x) Π_b≠a F_b(x) dx, which is integrated numerically.
 """
 
+import math
 from collections.abc import Hashable, Sequence
-from typing import Any
 
 import numpy as np
+from numba import njit
 from scipy import special
 
 GRID_STEP = 0.03
@@ -24,13 +25,7 @@ class Law:
 
     def chances(self, rng: np.random.Generator, draws: int) -> np.ndarray:
         """Each action's chance of being best. This class is for independent normals."""
-        if not self.sd.any():
-            return shares_of_wins(self.mean[None])
-        mean = ((self.mean - self.mean.max()) / self.sd.max())[:, None]
-        sd = np.maximum(self.sd / self.sd.max(), 1e-9)[:, None]
-        x, widths, near = _grid(mean - 12 * sd, mean + 12 * sd, GRID_STEP)
-        z = (x - mean[near]) / sd[near]
-        return _integrate(-(z**2) / 2 - np.log(sd[near]), special.log_ndtr(z), widths, near)
+        return _normal_chances(self.mean, self.sd)
 
     def choose(self, rng: np.random.Generator, draws: int) -> tuple[int, float]:
         """The place of the action that is best in one draw, and the chance of that."""
@@ -53,7 +48,7 @@ class Betas(Law):
         centre = special.digamma(shapes[0]) - special.digamma(shapes[1])
         sd = np.sqrt(special.zeta(2, shapes).sum(axis=0))
         reach = sd * (11 + 14 / np.sqrt(shapes.clip(1)))  # a small shape has an exponential tail
-        x, widths, near = _grid(centre - reach[0], centre + reach[1], GRID_STEP / 2)
+        x, widths, near = _grid((centre - reach[0])[:, 0], (centre + reach[1])[:, 0], GRID_STEP / 2)
         alpha, beta = shapes[:, near]
         log_density = alpha * special.log_expit(x) + beta * special.log_expit(-x)
         log_density -= special.betaln(alpha, beta)
@@ -61,7 +56,9 @@ class Betas(Law):
         tail = special.betainc(inner, outer, special.expit(-np.abs(x)))
         tail = np.where(np.abs(x) < 600, tail, np.exp(log_density) / inner)
         below = np.where(x < 0, tail, 1 - tail)
-        return _integrate(log_density, np.log(below.clip(1e-300)), widths, near)
+        log_below, chances = np.log(below.clip(1e-300)), np.zeros(len(near))
+        chances[near] = np.exp(log_density + log_below.sum(axis=0) - log_below) @ widths
+        return chances / chances.sum()
 
 
 class Scenarios(Law):
@@ -141,6 +138,26 @@ def pick(chances: np.ndarray, rng: np.random.Generator) -> tuple[int, float]:
     return place, float(chances[place])
 
 
+@njit(cache=True, error_model="numpy")
+def _normal_chances(mean: np.ndarray, sd: np.ndarray) -> np.ndarray:
+    if not sd.any():
+        return (mean == mean.max()) / (mean == mean.max()).sum()
+    mean, sd = (mean - mean.max()) / sd.max(), np.maximum(sd / sd.max(), 1e-9)
+    points, widths, near = _grid(mean - 12 * sd, mean + 12 * sd, GRID_STEP)
+    chances, rivals = np.zeros(len(mean)), np.flatnonzero(near)
+    ratios = np.empty(len(rivals))
+    for point, x in enumerate(points):
+        mass = widths[point]
+        for i, action in enumerate(rivals):
+            z = (x - mean[action]) / sd[action]
+            below = math.erfc(-z / math.sqrt(2)) / 2 if z < 8 else 1.0
+            ratios[i], mass = math.exp(-z * z / 2) / (sd[action] * below), mass * below
+        for i, action in enumerate(rivals):
+            chances[action] += mass * ratios[i]
+    return chances / chances.sum()
+
+
+@njit(cache=True)
 def _grid(
     lows: np.ndarray, highs: np.ndarray, step: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -150,13 +167,7 @@ def _grid(
     there than its own range, and a grid that widens geometrically resolves every one.
     """
     top = lows.argmax()
-    start = lows[top, 0]
-    first = (highs[top, 0] - start) / 16
+    start = lows[top]
+    first = (highs[top] - start) / 16
     offsets = np.exp(np.arange(np.log(first), np.log(highs.max() - start), step))
-    return start + offsets, offsets, highs[:, 0] > start
-
-
-def _integrate(log_density: Any, log_below: Any, widths: np.ndarray, near: np.ndarray) -> Any:
-    chances = np.zeros(len(near))
-    chances[near] = np.exp(log_density + log_below.sum(axis=0) - log_below) @ widths
-    return chances / chances.sum()
+    return start + offsets, offsets, highs > start

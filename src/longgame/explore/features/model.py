@@ -1,22 +1,28 @@
 """The state of the reward model that `kalman` describes, and the scale of its rewards."""
 
 import math
+from collections.abc import Hashable
 from functools import cache
 
 import numpy as np
 from numba import njit
 
 from longgame.explore.features.columns import ACTION, CONTEXT, MOST_SLOTS, SETTLED, meet
-from longgame.explore.features.kalman import sweep
+from longgame.explore.features.kalman import LEAST_SHARE, sweep
 from longgame.explore.features.tokens import NO_TOKENS, Tokens
 from longgame.explore.keyed_random import normal, stream
 from longgame.explore.saving import Part
 
 # The actions' numbers, where each one's tokens start, and those tokens' hashes and values.
 Actions = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+# The actions' names, the context and the actions.
+Inputs = tuple[list[Hashable], Tokens, Actions]
 # Fading costs a solve for each block, so it waits until this share of the evidence is to be kept.
 FADE_AT = 0.9
 MOST_TRUST = 1.5
+# The draws are narrow. Centring them up to this many of their sds above the mean keeps a neglected
+# action from being starved, at less cost than wide draws.
+OPTIMISM = 5.0
 PLANES, PARTITIONS = 63, 24
 
 
@@ -69,14 +75,17 @@ class RewardModel(Part):
         """Actions from this number on have no room yet, and must be given as untried."""
         return len(self._counts)
 
-    def predict(self, context: Tokens, actions: Actions) -> tuple[np.ndarray, np.ndarray]:
-        """Each action's expected reward, or log odds, and the sd of its draws."""
-        results = np.empty((2, len(actions[0])))
-        # While all rewards have been equal, any unit gives the same choices.
-        noise = 1.0 if self._is_logistic else self._noise or 1.0
-        first = self._first or 0.0
-        _predict(self._arrays, context, actions, self._usual(), first, noise, results, self._trust)
+    def predict(
+        self, context: Tokens, actions: Actions, to_draw: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each action's expected reward, or log odds, and its sd; or those of Thompson's draws."""
+        results = _predict(self._arrays, context, actions, *self._units(), to_draw)
         return results[0], results[1]
+
+    def best_draw(self, context: Tokens, actions: Actions, rng: np.random.Generator) -> int:
+        """The place of the action that Thompson sampling takes."""
+        normals = rng.standard_normal(len(actions[0]))
+        return _best_draw(self._arrays, context, actions, *self._units(), normals)
 
     def meet_actions(self, hashes: np.ndarray, rows: np.ndarray) -> None:
         """Learn the units of features from actions that were not chosen."""
@@ -90,8 +99,9 @@ class RewardModel(Part):
         if self._first is None:
             self._first = outcome
         outcome -= self._first
-        _meet(self._keys, self._moments, self._sizes, context, action)
-        self._make_room(number)
+        slots = _meet(self._keys, self._moments, self._sizes, context, action)
+        if number >= len(self._counts) or slots > self._blocks.shape[2]:
+            self._make_room(number, slots)
         target, precision, surprise, bend, error = _learn(
             self._arrays, context, number, action, self._usual(), outcome, weight, self._trust
         )
@@ -122,27 +132,27 @@ class RewardModel(Part):
         self._counts *= keep
         self._weight *= keep
 
+    def _units(self) -> tuple[float, float, float, float]:
+        # While all rewards have been equal, any unit gives the same choices.
+        noise = 1.0 if self._is_logistic else self._noise or 1.0
+        return self._usual(), self._first or 0.0, noise, self._trust
+
     def _usual(self) -> float:
         if not self._is_logistic:
             return self._mean
         successes = self._mean * self._weight
         return math.log((1 + successes) / (1 + self._weight - successes))
 
-    def _make_room(self, number: int) -> None:
+    def _make_room(self, number: int, slots: int) -> None:
         count, _, width = self._blocks.shape
-        slots = max(self._sizes[CONTEXT, 0], self._sizes[ACTION, 0])
-        if number >= len(self._counts) or slots > width:
-            self._counts = np.pad(
-                self._counts, (0, (2 * number + 1) * (number >= len(self._counts)))
-            )
-            grown = _new_blocks(
-                1 + min(len(self._counts), self._most_blocks),
-                min(-(-int(slots) // 8) * 8, MOST_SLOTS),
-            )
-            grown[:count, :width, :width] = self._blocks[:, :-2]
-            grown[:count, -2:, :width] = self._blocks[:, -2:]
-            self._blocks = grown
-            self._rebuild()
+        self._counts = np.pad(self._counts, (0, (2 * number + 1) * (number >= len(self._counts))))
+        grown = _new_blocks(
+            1 + min(len(self._counts), self._most_blocks), min(-(-slots // 8) * 8, MOST_SLOTS)
+        )
+        grown[:count, :width, :width] = self._blocks[:, :-2]
+        grown[:count, -2:, :width] = self._blocks[:, -2:]
+        self._blocks = grown
+        self._rebuild()
 
 
 def _new_blocks(count: int, width: int) -> np.ndarray:
@@ -158,21 +168,44 @@ def _predict(
     usual: float,
     first: float,
     noise: float,
-    results: np.ndarray,
     trust: float,
-) -> None:
+    to_draw: bool,
+) -> np.ndarray:
+    results = np.empty((2, len(actions[0])))
     sweep(arrays, context, actions, usual, 0.0, 0.0, results, trust)
+    # With one feature or none, this undoes the narrowing and is plain Thompson sampling.
+    few = max(arrays[2][CONTEXT, 3] + arrays[2][ACTION, 3], 1.0) ** -0.5
+    lift = OPTIMISM * (1 - few) if to_draw else 0.0
+    widening = 1 + few**2 * (LEAST_SHARE**-0.5 - 1) if to_draw else 1.0
     for a in range(results.shape[1]):
-        results[1, a] = math.sqrt(results[1, a] * noise)
-        results[0, a] += first
+        sd = math.sqrt(results[1, a] * noise)
+        results[0, a], results[1, a] = results[0, a] + first + lift * sd, sd * widening
+    return results
+
+
+@njit(cache=True)
+def _best_draw(
+    arrays: tuple,
+    context: Tokens,
+    actions: Actions,
+    usual: float,
+    first: float,
+    noise: float,
+    trust: float,
+    normals: np.ndarray,
+) -> int:
+    results = _predict(arrays, context, actions, usual, first, noise, trust, True)
+    return int((results[0] + results[1] * normals).argmax())
 
 
 @njit(cache=True)
 def _meet(
     keys: np.ndarray, moments: np.ndarray, sizes: np.ndarray, context: Tokens, action: Tokens
-) -> None:
+) -> int:
+    """Returns the number of slots that a block now needs."""
     meet(keys, moments, sizes, CONTEXT, *context)
     meet(keys, moments, sizes, ACTION, *action)
+    return int(max(sizes[CONTEXT, 0], sizes[ACTION, 0]))
 
 
 @njit(cache=True)

@@ -19,7 +19,10 @@ from longgame.explore import checks
 
 CATEGORY, NUMBER, WORD = range(3)
 FIELD_SHIFT = 47
+MOST_REMEMBERED = 1 << 16
 _WORDS = re.compile(r"\w+")
+# The hashes of keys and categories met, by which a row of categories is read in one pass.
+_CATEGORIES: dict[tuple[str, str], int] = {}
 
 # The hashes, and their values.
 Tokens = tuple[np.ndarray, np.ndarray]
@@ -40,7 +43,11 @@ def tokens_of(features: Any, owner: str) -> Tokens:
         values = np.frombuffer(array("d", features.values()))
         hashes = _number_hashes(tuple(features))
     except (TypeError, OverflowError):
-        hashes, values = _mixed(features, owner)
+        try:
+            known = np.fromiter(map(_CATEGORIES.__getitem__, features.items()), np.int64)
+            return known, _ones(len(known))
+        except (KeyError, TypeError):
+            hashes, values = _mixed(features, owner)
     if not np.vdot(values, values) < checks.LARGEST_NUMBER**2:
         for key, value in features.items():
             list(_tokens(key, "", value, owner))  # raises, naming the feature
@@ -56,6 +63,8 @@ def _mixed(features: dict[Any, Any], owner: str) -> Tokens:
     for key, value in features.items():
         kind = type(value)
         if kind is str and (category := _category(key, value)):
+            if type(key) is str and len(_CATEGORIES) < MOST_REMEMBERED:
+                _CATEGORIES[key, value] = category
             hashes.append(category)
             values.append(1.0)
         elif kind is float:
@@ -109,6 +118,11 @@ def _as_dictionary(features: Any, owner: str) -> dict[Any, Any]:
 def _category(key: Any, text: str, path: str = "") -> int:
     """Zero if the text has several words."""
     return 0 if len(text.split()) > 1 else _token(key, f"{path}={text}", CATEGORY)
+
+
+@lru_cache(maxsize=256)
+def _ones(size: int) -> np.ndarray:
+    return np.ones(size)
 
 
 @lru_cache(maxsize=256)
