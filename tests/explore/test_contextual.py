@@ -181,6 +181,15 @@ def test_tastes_carry_over_to_actions_never_seen():
     assert late_share_right(named, round_of) > 0.9
 
 
+def test_among_many_actions_a_newcomer_is_expected_to_be_like_its_kind():
+    rng, bandit = np.random.default_rng(0), explore.Thompson(explore.Contextual(), seed=0)
+    for item in range(100):
+        rate, kind = [(0.1, "dull"), (0.4, "good")][item % 2]
+        bandit.update_batch([item] * 10, rng.random(10) < rate, features=[{"kind": kind}] * 10)
+    bandit.update_batch([99] * 200, rng.random(200) < 0.4)
+    assert bandit.probabilities(None, {99: None, "new": {"kind": "dull"}})["new"] < 0.01
+
+
 def test_only_the_nonlinear_belief_learns_exclusive_or():
     def round_of(rng, turn):
         x, y = rng.choice([-1, 1], 2) + rng.normal(0, 0.2, 2)

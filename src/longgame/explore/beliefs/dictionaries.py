@@ -214,7 +214,8 @@ class Contextual(ListedBelief):
                 self._features.setdefault(name, NO_TOKENS)
 
     def _actions(self, names: Sequence[Hashable], features: list[Tokens]) -> Actions:
-        return actions_of([self._numbers.get(name, UNTRIED) for name in names], features)
+        untried = UNTRIED - len(self._numbers)
+        return actions_of([self._numbers.get(name, untried) for name in names], features)
 
     def _action_tokens(self, name: Hashable, features: Any) -> Tokens:
         if features is None:

@@ -13,8 +13,8 @@ alone. After each outcome the blocks are taken to be independent again (assumed-
 The mean of a weight is linear in the outcomes. It is kept twice, once for the rewards and once as
 if every reward had been 1, so that `usual` can be the mean reward to date with nothing refitted.
 
-Numba's cache does not notice changes in another file: after editing `columns`, delete this
-module's *.nbi files.
+Numba's cache does not notice changes in another file: after editing this one or `columns`, delete
+the folder's *.nbi files.
 """
 
 import math
@@ -33,7 +33,12 @@ LOG_ODDS = 3.0  # the noise of log odds has about this sd
 # this share ÷ √features, but at least the second share of what the action's count alone leaves.
 NARROWING, LEAST_SHARE = 0.1, 0.3
 
-# An action's number, if it has no weights of its own or has had no outcome yet.
+# Among many actions with features, a newcomer is expected to be like the others. After this many,
+# the prior sd of its own weights falls with their number, down to the second share.
+FEW_ACTIONS, LEAST_OWN = 10, 0.15
+
+# An action's number, if it has no weights of its own or has had no outcome yet. An untried one
+# with features is given as UNTRIED less the number that it would get.
 ANONYMOUS, UNTRIED = -1, -2
 PROBIT_VARIANCE = 1.7**2  # sigmoid(x) is within 0.01 of Φ(x / 1.7)
 _COMMON, _SHARED, _CROSSED, _TILE = 1 << 21, 2 << 21, 3 << 21, 4 << 21
@@ -98,18 +103,23 @@ def sweep(
     for a, number in enumerate(numbers):
         mean, variance, end = common_mean, 0.0, n
         has_block = 0 <= number < len(blocks) - 1
+        share = 1.0
+        if starts[a + 1] > starts[a] and number != ANONYMOUS:
+            earlier = number if number >= 0 else UNTRIED - number
+            share = max(FEW_ACTIONS / max(earlier, FEW_ACTIONS), LEAST_OWN)
         if has_block:
-            mean, variance = _dense_moments(blocks[number + 1], x, usual, mean, variance)
+            own_mean, variance = _dense_moments(blocks[number + 1], x, usual, 0.0, 0.0)
+            mean, variance = mean + share * own_mean, share**2 * variance
         if number != ANONYMOUS:
             # Adding the number keeps one feature's weights for all actions side by side.
             if not has_block:
-                places[end], xs[end], end = scatter(_SHARED) + number, own, end + 1
+                places[end], xs[end], end = scatter(_SHARED) + number, share * own, end + 1
             for i in range(n if loose or not has_block else 0):
                 if not (has_block and found[i, 1]):
-                    places[end], xs[end] = scatter(found[i, 0]) + number, linear * amounts[i]
-                    end += 1
-        if number == UNTRIED:
-            variance, end = (xs[n:end] ** 2).sum() + tile**2 * len(tiles) * (n > 0), n
+                    places[end] = scatter(found[i, 0]) + number
+                    xs[end], end = share * linear * amounts[i], end + 1
+        if number <= UNTRIED:
+            variance, end = (xs[n:end] ** 2).sum() + (share * tile) ** 2 * len(tiles) * (n > 0), n
 
         m = n
         if starts[a + 1] > starts[a]:
@@ -128,7 +138,7 @@ def sweep(
         extra_mean, extra_variance = _sparse_moments(table, places, xs, n, end, usual)
         mean, variance, flat = mean + extra_mean, max(variance + extra_variance, 0.0), end
         for t in range(len(tiles) if n and number >= 0 else 0):
-            places[end], xs[end], end = cells[t] + number, tile, end + 1
+            places[end], xs[end], end = cells[t] + number, share * tile, end + 1
         if m > n and len(tiles):
             joint = heights.copy()
             _project(planes, found, amounts, n, m, action_size, joint)
@@ -137,7 +147,7 @@ def sweep(
         bend, bend_variance = _sparse_moments(table, places, xs, flat, end, usual)
 
         if weight == 0:
-            alone = gain**2 / (1 + (counts[number] if number >= 0 else 0))
+            alone = gain**2 / (share**-2 + (counts[number] if number >= 0 else 0))
             alone = gain**2 / (1 + sizes[ACTION, 2]) if number == ANONYMOUS else alone
             variance += trust**2 * bend_variance
             results[0, a] = mean + trust * bend
@@ -149,12 +159,12 @@ def sweep(
         step = 1 / (variance + noise)
         ones = _ones(table, places, xs, 0, flat)  # what rewards of 1 would have led it to predict
         if has_block:
-            ones += _dot(blocks[number + 1, -1], x)
+            ones += share * _dot(blocks[number + 1, -1], x)
         if starts[a + 1] > starts[a]:
             ones += _dot(blocks[0, -1], y)
         errors = (target - mean + usual * (1 - ones), 1 - ones)
         if has_block:
-            _dense_update(blocks[number + 1], x, step, errors)
+            _dense_update(blocks[number + 1], share * x, step, errors)
         if starts[a + 1] > starts[a]:
             _dense_update(blocks[0], y, step, errors)
         _sparse_update(table, places, xs, 0, flat, step, errors)
