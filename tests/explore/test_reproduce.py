@@ -2,8 +2,10 @@ import json
 
 import polars as pl
 import pytest
+import recorded
 from matplotlib.image import imread
 
+from longgame.experiments import bernoulli, bridge, bridge_correlated, deep_sea
 from longgame.experiments.figures import matching
 
 
@@ -15,6 +17,14 @@ def test_quick_reproductions_meet_their_references(cli, tmp_path, name):
     assert status == 0 and {figure["met"] for figure in figures} - {None} == {True}, figures
     assert pl.read_csv(tmp_path / f"{name}.csv")["name"].to_list() == [f["name"] for f in figures]
     assert imread(tmp_path / f"{name}.png").std() > 0
+
+
+def test_the_references_are_those_that_the_benchmark_recorded():
+    pairs = [bernoulli.THOMPSON_REGRET, bernoulli.GREEDY_REGRET]
+    pairs += [contender.regret for contender in bridge.CONTENDERS + bridge_correlated.CONTENDERS]
+    used = [f"{mean:g} ± {error:g}" for mean, error in pairs]
+    used += [text for text in deep_sea.GUIDES.values() if "paper" not in text]
+    assert used == [row["reference"] for row in recorded.read("explore_references")["references"]]
 
 
 def test_a_figure_far_from_its_reference_is_missed():

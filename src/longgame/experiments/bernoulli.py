@@ -10,6 +10,8 @@ from longgame.experiments.runs import Runs, new_seed
 from longgame.explore import BetaBernoulli, Greedy, Thompson, plots
 
 RATES = np.array([0.7, 0.8, 0.9])
+# With their standard errors, from benchmarks/explore_references.py.
+THOMPSON_REGRET, GREEDY_REGRET = (11.18, 0.1), (75.96, 0.87)
 
 
 def regret(
@@ -39,8 +41,8 @@ def reproduce(out: Path, *, quick: bool, seed: int, ray: str | None = None) -> l
         plots.draw_runs(fixed, greedy, "greedy")
         fixed.set(title="Arms that pay 0.7, 0.8 and 0.9", xlabel="period", ylabel="regret")
         figures = [
-            matching("Thompson regret after 1,000 periods", thompson[:, -1], 11.03, 0.09),
-            matching("greedy regret after 1,000 periods", greedy[:, -1], 75.0, 0.8),
+            matching("Thompson regret after 1,000 periods", thompson[:, -1], *THOMPSON_REGRET),
+            matching("greedy regret after 1,000 periods", greedy[:, -1], *GREEDY_REGRET),
         ]
 
         t = np.arange(10, periods + 1)

@@ -1,6 +1,6 @@
 """Online shortest paths on the binomial bridge (Russo et al. 2018).
 
-benchmarks/explore_references.py checks the references with implementations of its own.
+The references come from the implementations in benchmarks/explore_references.py.
 """
 
 from functools import partial
@@ -27,15 +27,15 @@ class Contender(NamedTuple):
     settings: dict[str, Any]
     runs: int
     regret: tuple[float, float]
-    time_ratio: float | None = None
+    is_test: bool = False
 
 
 CONTENDERS = [
-    Contender("Thompson sampling", {}, 400, (396, 2.5), 1.1),
-    Contender("greedy", {"rule": "greedy"}, 80, (1317, 21)),
-    Contender("ε-greedy, ε = 0.01", {"rule": "greedy", "epsilon": 0.01}, 50, (1175, 18)),
-    Contender("ε-greedy, ε = 0.05", {"rule": "greedy", "epsilon": 0.05}, 50, (975, 11)),
-    Contender("ε-greedy, ε = 0.1", {"rule": "greedy", "epsilon": 0.1}, 50, (1064, 9)),
+    Contender("Thompson sampling", {}, 400, (392.8, 2.9), is_test=True),
+    Contender("greedy", {"rule": "greedy"}, 80, (1297, 46)),
+    Contender("ε-greedy, ε = 0.01", {"rule": "greedy", "epsilon": 0.01}, 50, (1194, 42)),
+    Contender("ε-greedy, ε = 0.05", {"rule": "greedy", "epsilon": 0.05}, 50, (967.1, 26)),
+    Contender("ε-greedy, ε = 0.1", {"rule": "greedy", "epsilon": 0.1}, 50, (1046, 20)),
 ]
 
 
@@ -57,7 +57,7 @@ def contest(
 
     figures = []
     with plots.panels(plot, 2) as (total, relative):
-        for name, settings, count, reference, time_ratio in contenders:
+        for name, settings, count, reference, is_test in contenders:
             count = count // QUICK_SHARE if quick else count
             commutes = runs.of(partial(one_commuter, settings), count)
             regret = np.array([run.regret for run in commutes])
@@ -67,11 +67,12 @@ def contest(
             plots.draw_runs(relative, ratios, name)
             if stages != STAGES:
                 figures.append(guide(f"{name}: regret", regret[:, -1]))
-            elif time_ratio is None:
+            elif not is_test:
                 figures.append(
                     guide(f"{name}: regret", regret[:, -1], "{} ± {}".format(*reference))
                 )
             else:
+                time_ratio = 1 + reference[0] / (best_time * JOURNEYS)
                 figures += [
                     matching(f"{name}: regret", regret[:, -1], *reference),
                     guide(f"{name}: time travelled ÷ optimal", ratios[:, -1], f"{time_ratio:.3f}"),

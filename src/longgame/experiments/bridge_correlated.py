@@ -8,9 +8,9 @@ from longgame.experiments.runs import Runs
 from longgame.explore import Router, bridge_graph
 
 CONTENDERS = [
-    Contender("Thompson, joint belief", {"groups": "half"}, 120, (258, 5), 1.067),
-    Contender("Thompson, assuming independence", {}, 200, (467, 4), 1.119),
-    Contender("greedy", {"rule": "greedy"}, 80, (1310, 22)),
+    Contender("Thompson, joint belief", {"groups": "half"}, 120, (261.7, 8.1), is_test=True),
+    Contender("Thompson, assuming independence", {}, 200, (453.6, 3.6), is_test=True),
+    Contender("greedy", {"rule": "greedy"}, 80, (1249, 47)),
 ]
 
 

@@ -78,11 +78,12 @@ def series(quick: bool) -> list[Series]:
     ]
 
 
+# Those that are not the paper's come from benchmarks/explore_references.py.
 GUIDES = {
-    ("tabular RLSVI", 10): "86",
-    ("tabular RLSVI", 20): "278",
-    ("tabular RLSVI", 30): "680",
-    ("tabular RLSVI", 50): "2,460",
+    ("tabular RLSVI", 10): "78.7 ± 8.3",
+    ("tabular RLSVI", 20): "281.8 ± 3.4",
+    ("tabular RLSVI", 30): "675.8 ± 3",
+    ("tabular RLSVI", 50): "2467 ± 3.7",
     ("linear RLSVI", 50): "280 (paper)",
     ("linear RLSVI, noise_sd 0.03", 50): "280 (paper)",
     ("ensemble RLSVI", 20): "4,600 (paper)",
