@@ -33,6 +33,7 @@ import longgame as lg
 
 DEVELOP_SEED, TUNING_STEPS = 100, 4000
 ABLATIONS = {
+    "residual in the target": {"target_step": 1},
     "no certainty": {"certainty": False},
     "no check": {"held_out": 0},
     "no residual": {"residual": False},

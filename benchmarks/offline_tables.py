@@ -1,13 +1,13 @@
 """The finished cells of `offline_rl.py`, and the manual's tables of them."""
 
 import json
+from itertools import product
 
 import numpy as np
 from offline_tasks import TASKS
 from recorded import RESULTS, record
 
 CELLS = RESULTS / "offline_rl.jsonl"
-_NOT_RUN = "not run"
 
 
 def cells(**key):
@@ -34,69 +34,80 @@ def reported(**key):
     return [cell for cell in cells(**key) if cell["seed"] < 100]
 
 
-def summary(runs):
-    """The mean return, its standard error over episodes and seeds, and the number of seeds."""
+def summary(runs, less=0):
+    """The mean return, and its standard error over episodes and seeds."""
     if not runs:
-        return _NOT_RUN
+        return ""
     if any("diverged" in run for run in runs):
         return "diverged"
-    returns = np.array([run["returns"] for run in runs])
+    returns = np.array([run["returns"] for run in runs]) - less
     variance = returns.mean(0).var(ddof=1) / returns.shape[1]
     if len(runs) > 1:
         variance += returns.mean(1).var(ddof=1) / len(runs)
-    digits = int(abs(returns.mean()) < 200)
-    return f"{returns.mean():.{digits}f} ± {variance**0.5:.{digits}f} ({len(runs)})"
+    digits = int(variance < 25)
+    return f"{returns.mean():.{digits}f} ± {variance**0.5:.{digits}f}"
+
+
+def _checks(runs):
+    checks = [run["check"] for run in runs if run.get("check")]
+    return {
+        "step taken": ", ".join(f"{check['step']:g}" for check in checks),
+        "estimated gain a step": ", ".join(f"{check['gain']:.2f}" for check in checks),
+    }
 
 
 def write(settings, ablations):
-    """`settings` holds each method's chosen ones."""
-    tasks = [task for task in TASKS if reported(task=task, method="log")]
+    """`settings` holds each method's chosen ones. A cell that was not run is left empty."""
 
     def runs(task, method, steps):
         return reported(task=task, method=method, settings=settings[method], steps=steps)
 
-    rows = [
-        {
-            "task": task + " †" * TASKS[task].develop,
-            "random": f"{reference(task, 'random').mean():.0f}",
-            "the log": summary(reported(task=task, method="log")).removesuffix(" (1)"),
-            **{f"{n:,} steps": summary(runs(task, "resact", n)) for n in (4000, 16_000, 50_000)},
-        }
-        for task in tasks
-    ]
-    record("offline_rl", "resact", rows)
+    def side_by_side(methods):
+        methods = [name for name in methods if any(runs(task, name, n) for task, n in places)]
+        return [
+            {"task": task, "steps": f"{steps:,}"}
+            | {
+                name: f"{summary(found)} ({len(found)})" if found else ""
+                for name in ("resact", *methods)
+                for found in [runs(task, name, steps)]
+            }
+            for task, steps in places
+            if any(runs(task, name, steps) for name in methods)
+        ]
 
-    tables = {"baselines": [], "ablations": []}
-    for method in (name for name in settings if name != "resact"):
-        for steps in sorted({cell["steps"] for cell in reported(method=method)}):
-            pairs = {
-                task: [runs(task, name, steps) for name in (method, "resact")] for task in tasks
+    def means(method, steps):
+        """Over the tasks on which both the method and ResAct were run."""
+        pairs = [[runs(task, name, steps) for name in (method, "resact")] for task in TASKS]
+        return [[np.mean(list(map(normalised, side))) for side in p] for p in pairs if all(p)]
+
+    lengths = sorted({cell["steps"] for cell in reported()} - {0})
+    places = list(product(TASKS, lengths))
+    baselines = [name for name in settings if name not in ("resact", *ablations)]
+    tables = {
+        "resact": [
+            {
+                "task": task + " †" * TASKS[task].develop,
+                "random": f"{reference(task, 'random').mean():.0f}",
+                "the log": f"{reference(task, 'log').mean():.0f}",
+                "steps": f"{steps:,}",
+                "seeds": len(found),
+                "ResAct": summary(found),
+                "less the log": summary(found, less=reference(task, "log")),
+                **_checks(found),
             }
-            scores = {
-                task: [np.mean([normalised(run) for run in side]) for side in pair]
-                for task, pair in pairs.items()
-                if all(pair)
-            }
-            if not scores:
-                continue
-            row = {"method": method, "steps": f"{steps:,}"}
-            if method in ablations:
-                tables["ablations"] += [
-                    row
-                    | {"task": task, "return": summary(pairs[task][0])}
-                    | {"ResAct": summary(pairs[task][1])}
-                    for task in scores
-                ]
-                continue
-            own, resact = np.mean(list(scores.values()), axis=0)
-            row |= {"tasks": len(scores), "runs": sum(len(pairs[task][0]) for task in scores)}
-            row |= {
-                "mean": f"{own:.2f}",
-                "worst": f"{min(pair[0] for pair in scores.values()):.2f}",
-            }
-            row |= {"ResAct's mean": f"{resact:.2f}"}
-            row |= {"ResAct's worst": f"{min(pair[1] for pair in scores.values()):.2f}"}
-            tables["baselines"].append(row)
+            for task, steps in places
+            if (found := runs(task, "resact", steps))
+        ],
+        "baselines": side_by_side(baselines),
+        "normalised": [
+            {"method": method, "steps": f"{steps:,}", "tasks": len(scores)}
+            | {"its mean": f"{np.mean(scores, 0)[0]:.2f}"}
+            | {"ResAct's mean": f"{np.mean(scores, 0)[1]:.2f}"}
+            for method, steps in product(baselines, lengths)
+            if (scores := means(method, steps))
+        ],
+        "ablations": side_by_side(ablations),
+    }
     for name, table in tables.items():
         if table:
             record("offline_rl", name, table)

@@ -88,9 +88,17 @@ def test_the_share_kept_back_is_checked():
 def test_the_price_is_the_critics_noise_over_their_signal():
     random = np.random.default_rng(0)
     signal, errors = random.normal(size=100_000), random.normal(size=(2, 100_000))
-    noisy, exact = certainty.measure(signal + errors), certainty.measure(signal + 0 * errors)
-    assert float(noisy.price - exact.price) == pytest.approx(0.5, abs=0.03)  # of two errors' mean
-    assert float(noisy.agreement) == pytest.approx(np.corrcoef(signal + errors)[0, 1], abs=0.01)
+    # Two thirds of the noise in the critics' mean is shared. In all it has a variance of 1.5.
+    critics = signal + random.normal(size=100_000) + errors
+    noisy, exact = certainty.measure(critics), certainty.measure(signal + 0 * errors)
+    assert float(noisy.price - exact.price) == pytest.approx(1.5, abs=0.1)
+    assert float(noisy.agreement) == pytest.approx(np.corrcoef(critics)[0, 1], abs=0.01)
+
+
+def test_the_critics_value_the_log_and_not_their_own_favourite():
+    """So their errors are not fed back. The log earns −0.41 a step, and the best action 0."""
+    policy = lg.train(one_shot(hill), held_out=0, **SETTINGS)
+    assert policy.training_curve[-1]["q"] == pytest.approx(-0.41 / (1 - 0.5), abs=0.12)
 
 
 @pytest.mark.parametrize(("length", "users"), [(20, 100), (20, 2), (20, 0), (10_000, 0), (1, 0)])

@@ -95,7 +95,7 @@ class Algorithm(ABC, Generic[OwnSettings]):
 
     @property
     def splits_data(self) -> bool:
-        """Whether a batch's first half must come from even rows, and its second from odd ones."""
+        """Whether each quarter of a batch must always come from the same quarter of the rows."""
         return False
 
     @property

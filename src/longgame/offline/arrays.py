@@ -1,13 +1,16 @@
 """`Transitions` as training data: scaled once, and held whole."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
+import jax
 import numpy as np
 
 from longgame.core.archive import checksum
 from longgame.core.transitions import Transitions, step_discounts
 from longgame.offline.algorithm import TrainSettings
 from longgame.offline.data import Batch, Shape, ValueScale, make_space
+
+Array = TypeVar("Array", np.ndarray, jax.Array)  # JAX's when exporting to ONNX
 
 
 class Scaler(NamedTuple):
@@ -19,10 +22,10 @@ class Scaler(NamedTuple):
         centre, spread = values.mean(0, dtype=np.float64), values.std(0, dtype=np.float64)
         return cls(centre.astype("f4"), np.where(spread > 0, spread, 1).astype("f4"))
 
-    def scale(self, values: np.ndarray) -> np.ndarray:
+    def scale(self, values: Array) -> Array:
         return ((values - self.centre) / self.unit).astype("f4")
 
-    def restore(self, scaled: np.ndarray) -> np.ndarray:
+    def restore(self, scaled: Array) -> Array:
         return scaled * self.unit + self.centre
 
 
@@ -67,7 +70,7 @@ class ArrayData:
         self.fingerprint = checksum("", {**self._steps._asdict(), "actions": raw})
 
     def keep_back(self, rows: np.ndarray, random: np.random.Generator) -> Batch:
-        """Take those rows out of training, and shuffle the rest, so that its halves are alike."""
+        """Take those rows out of training, and shuffle the rest, so that its quarters are alike."""
         kept = Batch(*(column[rows] for column in self._steps))
         rest = random.permutation(np.delete(np.arange(len(self._steps.state)), rows))
         self._steps = Batch(*(column[rest] for column in self._steps))

@@ -1,9 +1,10 @@
 """The check at the end of `train`: on episodes kept back, what a policy gains and how far it goes.
 
-The gain a step is the mean of Q(s, π(s)) − Q(s, a) over logged steps, where Q is the policy's own
-(the performance difference lemma; Kakade and Langford 2002). The critics would flatter a policy
-that was trained to please them, so their last layer is fitted again, to the returns of steps that
-they never saw. What they had only memorised then counts for nothing.
+The gain a step is the mean of Q(s, π(s)) − Q(s, a) over logged steps, where Q is the logging
+policy's. That is the true gain to first order (Kakade and Langford 2002): it ignores that the
+policy reaches other states. The critics would flatter a policy that was trained to please them, so
+their last layer is fitted again, to the returns of steps that they never saw. What they had only
+memorised then counts for nothing.
 
 No estimate can vouch for actions that the log never tried, so the distance decides first, and
 so does where the policy leads (`dynamics.py`).
@@ -100,7 +101,9 @@ def checked(
     training, vectors = sample(training), np.asarray(trained.space.vectors)
     if len(vectors):
         training, steps = (each._replace(action=vectors[each.action]) for each in (training, steps))
-    values = _RefittedValues(trained, steps, held, choose(trained, steps.next_state))
+    next_actions, is_last = np.roll(steps.action, -1, axis=0), ~held.continues
+    next_actions[is_last] = choose(trained, steps.next_state[is_last])
+    values = _RefittedValues(trained, steps, held, next_actions)
     rows = np.random.default_rng(0).permutation(len(steps.state))[:_JUDGED_STATES]
     states, behaviour = steps.state[rows], _logged_behaviour(trained, training)
     coverage = _Coverage(behaviour(states), steps.action[rows], trained.space)
@@ -161,8 +164,9 @@ class _RefittedValues:
         gains = change @ self._weights
         # Each group moves the estimate through the regression, and through its own states.
         leverage = self._taken @ np.linalg.solve(self._system, change.mean(0))
-        shares = np.bincount(self._group, leverage * self._errors)
-        shares += np.bincount(self._group[rows], gains - gains.mean(), len(shares)) / len(rows)
+        moves = leverage * self._errors
+        moves[rows] += (gains - gains.mean()) / len(rows)
+        shares = np.bincount(self._group, moves)
         error = np.sqrt(len(shares)) * shares.std(ddof=1)
         return float(gains.mean()), float(stdtrit(len(shares) - 1, 0.975) * error)
 

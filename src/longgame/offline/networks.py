@@ -111,12 +111,6 @@ class Twins(eqx.Module):
     def __call__(self, state: States, action: Actions) -> jax.Array:
         return jnp.stack([self.first(state, action), self.second(state, action)])
 
-    def each_on_its_half(self, state: States, action: Actions) -> Values:
-        """The first critic's values for a batch's first half, and the second's for the rest."""
-        half = len(state) // 2
-        first = self.first(state[:half], action[:half])
-        return jnp.concatenate([first, self.second(state[half:], action[half:])])
-
 
 def best_of(candidates: Actions, values: Values) -> Actions:
     """Each row's candidate of the highest value."""

@@ -80,8 +80,8 @@ def _round(
     row_key, actor_key, critic_keys = keys[0], keys[1], keys[2:]
     draws = jax.random.randint(row_key, (len(critic_keys), settings.batch_size), 0, schedule.rows)
     if algorithm.splits_data:
-        is_odd = np.arange(settings.batch_size) >= settings.batch_size // 2
-        draws = jnp.minimum(draws - draws % 2 + is_odd, schedule.rows - 1)
+        quarter = 4 * np.arange(settings.batch_size) // settings.batch_size
+        draws = jnp.minimum(draws - draws % 4 + quarter, schedule.rows - 1)
     floor = settings.final_learning_rate
     pace = floor + (1 - floor) * (1 + jnp.cos(jnp.pi * number / schedule.rounds)) / 2
     actor, critic = nets

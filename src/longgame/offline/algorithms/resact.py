@@ -7,12 +7,13 @@
 
 Departures, each of which `PAPER` undoes:
 - Actions are standardised and the KL term is weighed down, or the n samples come out the same.
+- The critics' target leaves Δ out, so they value one changed action and the log's way after it.
+  With Δ in it, each error that Δ finds is fed back, and the values rise as long as training lasts.
 - Δ follows the critics' certainty (`certainty.py`), or it runs to where they are wrong. It is also
   bounded, and the critics have LayerNorm.
 - Q is divided by its spread between actions, so that the weights suit any reward.
 - The policy gradient reaches the decoder with a weight.
-- Selection is by the critics' mean, among fixed latents near the centre. Far ones bring the log's
-  own noise back into the action.
+- Selection is by the critics' mean, among fixed latents.
 """
 
 from dataclasses import dataclass
@@ -41,8 +42,10 @@ class ResActSettings(TrainSettings):
     residual: bool = True
     candidates: int = Field(20, ge=1, le=1000)
     target_candidates: int = Field(4, ge=1, le=100)
+    target_step: float = Field(1.0, ge=0, le=1)  # the share of Δ that the critics' target takes
+    target_noise: float = Field(0.0, ge=0)  # in standard deviations of the actions
     selection: Literal["mean", "paper"] = "mean"
-    latent_spread: float = Field(0.5, ge=0)
+    latent_spread: float = Field(1.0, ge=0)
     twin_critics: bool = True
     certainty: bool = True
     catalogue_likelihood: bool = True
@@ -68,6 +71,8 @@ PAPER = {
     "standardise_actions": False,
     "candidates": 20,
     "target_candidates": 1,
+    "target_step": 1.0,
+    "target_noise": 0.0,
     "selection": "paper",
     "latent_spread": 1.0,
     "certainty": False,
@@ -79,8 +84,14 @@ PAPER = {
     "decoder_gradient": 1.0,
     "conciseness": 0.5,
 }
-# The residual has to keep up with the critics, and it makes selection in their target needless.
-FOR_VECTORS = {"actor_learning_rate": 3e-3, "target_candidates": 1}
+FOR_VECTORS = {
+    "critic_learning_rate": 2e-3,
+    "critic_weight_decay": 0.1,
+    "actor_learning_rate": 5e-3,  # any slower, and a short run copies a sharp controller badly
+    "target_candidates": 1,
+    "target_step": 0.0,
+    "target_noise": 0.3,  # the decoder's samples vary less than the log's actions
+}
 # How ResAct behaved in files that were saved before these settings existed.
 FORMAT_1 = {"selection": "mean", "latent_spread": 1.0, "certainty": False}
 _KL_WEIGHT = 0.5
@@ -112,13 +123,20 @@ class ResAct(Algorithm[ResActSettings]):
     def critic_loss(
         self, nets: Nets, targets: Nets, batch: Batch, space: Space, key: jax.Array
     ) -> Loss:
-        actor, count = targets.actor, self.settings.target_candidates
-        latents = jax.random.normal(key, (len(batch.state), count, actor.cvae.latent))
+        settings, actor = self.settings, targets.actor
+        shape = len(batch.state), settings.target_candidates, actor.cvae.latent
+        latents = jax.random.normal(key, shape)
         next_state = batch.next_state[:, None]
-        next_values = targets.critic(next_state, self._policy(actor, next_state, latents, space))
-        critics = nets.critic.each_on_its_half if self.splits_data else nets.critic
-        values = critics(batch.state, space.vector(batch.action))
-        return td_loss(values, cautious(self.settings, next_values).max(-1), batch)
+        if not settings.target_step:
+            actor = actor._replace(residual=None)
+        action = self._policy(actor, next_state, latents, settings.target_step, space)
+        if settings.target_noise:
+            noise = jax.random.normal(jax.random.fold_in(key, 1), action.shape)
+            action = self._allowed(action + settings.target_noise * noise, space)
+        next_value = cautious(settings, targets.critic(next_state, action)).max(-1)
+        if self.splits_data:
+            return certainty.jackknife_loss(nets.critic, next_value, batch, space)
+        return td_loss(nets.critic(batch.state, space.vector(batch.action)), next_value, batch)
 
     def actor_loss(self, nets: Nets, batch: Batch, space: Space, key: jax.Array) -> Loss:
         settings, cvae, residual = self.settings, nets.actor.cvae, nets.actor.residual
@@ -128,8 +146,8 @@ class ResAct(Algorithm[ResActSettings]):
         few = cvae.decode(batch.state[:8, None], cvae.fixed_latents(8))
         metrics["sample_spread"] = few.std(axis=1).mean()
 
-        if self.splits_data:  # measuring certainty takes six critic passes, so use fewer steps
-            batch = jax.tree.map(lambda column: column[::2], batch)
+        if self.splits_data:
+            batch = certainty.unshared(batch)
         decoded = cvae.decode(batch.state, cvae.prior(len(batch.state), latent_key))
         change = jnp.zeros_like(decoded)
         if residual is not None:
@@ -160,8 +178,10 @@ class ResAct(Algorithm[ResActSettings]):
         count = settings.candidates if settings.vae else 1
         is_random = settings.selection == "paper" and settings.vae
         latents = cvae.random_latents(state, count) if is_random else cvae.fixed_latents(count)
-        state = state[:, None]
-        actions = self._policy(nets.actor, state, settings.latent_spread * latents, space)
+        state, step = state[:, None], nets.actor.step
+        actions = self._policy(
+            nets.actor, state, step * settings.latent_spread * latents, step, space
+        )
         return best_of(actions, self.value(nets, state, actions, space))
 
     def value(self, nets: Nets, state: States, action: Actions, space: Space) -> Values:
@@ -175,10 +195,12 @@ class ResAct(Algorithm[ResActSettings]):
         }
         return {step: nets._replace(actor=actor) for step, actor in actors.items()}
 
-    def _policy(self, actor: Actor, state: States, latents: jax.Array, space: Space) -> Actions:
-        action = actor.cvae.decode(state, actor.step * latents)
+    def _policy(
+        self, actor: Actor, state: States, latents: jax.Array, step: Any, space: Space
+    ) -> Actions:
+        action = actor.cvae.decode(state, latents)
         if actor.residual is not None:
-            action += actor.step * self._bounded(actor.residual(state, action))
+            action += step * self._bounded(actor.residual(state, action))
         return self._allowed(action, space)
 
     def _bounded(self, change: Actions) -> Actions:
