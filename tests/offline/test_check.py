@@ -73,6 +73,7 @@ def test_a_policy_that_leaves_the_log_is_warned_of():
     assert policy.check.step == 1 and policy.check.distance > 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [1, 300])
 def test_data_too_small_to_check_still_trains(rows):
     with pytest.warns(UserWarning, match="not checked"):
