@@ -27,7 +27,8 @@ def find_a_place() -> None:
     except OSError:
         from numba.core.dispatcher import Dispatcher
 
-        Dispatcher.enable_caching = lambda _: None  # Numba has no setting for this
+        # Numba has no setting for this.
+        Dispatcher.enable_caching = lambda _: None  # type: ignore[method-assign, assignment]
         return
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     os.environ["NUMBA_CACHE_DIR"] = folder

@@ -180,7 +180,7 @@ def _summarise(
                 counts[index, :_SLOW_COUNTS] = counts[index - 1, :_SLOW_COUNTS]
             else:
                 _earlier(events, start, opening, resumed, vectors, memories[index], counts[index])
-            last = (np.int64(start), np.int64(opening), np.int64(resumed))
+            last = (int(start), int(opening), int(resumed))
         else:
             last = (-1, -1, -1)
         if end > opening:

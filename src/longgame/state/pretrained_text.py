@@ -50,12 +50,12 @@ def _load(name: str) -> tuple[Any, Any]:
         models = [folder / file for file in _MODEL_FILES if (folder / file).is_file()]
         if not models:
             raise FileNotFoundError("it has no model.onnx")
-        tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
-        tokenizer.truncation, tokenizer.padding = (
+        recipe = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+        recipe.truncation, recipe.padding = (
             tokenizers.Truncation(_TOKENS),
             tokenizers.Padding(),
         )
-        tokenizer = tokenizer.compile()
+        tokenizer = recipe.compile()
         session = onnxruntime.InferenceSession(models[0], providers=["CPUExecutionProvider"])
     except Exception as error:  # the three libraries share no narrower class
         raise InputError(

@@ -34,6 +34,7 @@ _RANDOMISE = (
     "(longgame serve does), or swap one of its first places at random in one request of five. "
     "Then fit again on about as much traffic as this log holds."
 )
+_LONGER = "Faint effects need a longer log, with more users."
 _ACTIVITY = {"first sessions": (0, 3), "regular": (3, 10), "long-standing": (10, np.inf)}
 
 
@@ -142,13 +143,17 @@ class Step:
             estimate.difference,
             f"the step would change long-term reward by {estimate.in_words()}",
         )
-        remedy = more_users(estimate, self._users) + f" {_RANDOMISE}" * self._is_sorted
+        randomise = f" {_RANDOMISE}" * self._is_sorted
+        if not np.ptp(self.values, axis=1).any():
+            detail = "no effect of an item stands out from the noise, so there is no step to try"
+            return cannot_tell("too few users", detail, _LONGER + randomise, **shared)
         if not (change.low > 0 or change.high < 0):
+            remedy = more_users(estimate, self._users) + randomise
             return cannot_tell("too few users", figures, remedy, **shared)
         if change.high < 0 and not is_taken:
             # Where there is only noise, what some users show is apt to be undone by the others.
             detail = "the values learnt from some users do not hold for the others"
-            return cannot_tell("too few users", detail, f"Use a longer log. {HOLDOUT}", **shared)
+            return cannot_tell("too few users", detail, _LONGER + randomise, **shared)
         if self.obstacle:
             return cannot_tell(*self.obstacle, **shared)
         verdict, found = "better" if change.low > 0 else "worse", self.confounding
