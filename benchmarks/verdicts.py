@@ -24,9 +24,12 @@ import longgame as lg
 from longgame.experiments.demo import IMITATION, LOGGING, MYOPIC, RESACT, run_demo
 from longgame.experiments.playing import model_policy
 from longgame.worlds.family import draw_world
+from longgame.worlds.play import ranker_candidates
 from longgame.worlds.truth import gain, true_effects
 
-EVENTS, FLOOR, FRESH_USERS = 40_000, 0.99, 400
+EVENTS, FLOOR, FRESH_USERS = 40_000, 0.99, 300
+FLOOR_MODES = {"re-ranking": ranker_candidates(20), "with no candidates": None}
+SPENT = {"floor": 10}  # reporting seeds that were looked at while the method was still changed
 
 
 def no_gain(kind, seed):
@@ -39,15 +42,20 @@ def floor(_, seed):
     world = draw_world("graded", seed, events=EVENTS, revenue=True)
     log = lg.read_log(world.log(), metric_columns=["revenue"])
     model = lg.fit(log, items=world.items(), reward="return", floors={"revenue": FLOOR})
-    served, plain = (
-        world.play(model_policy(model, world.item_ids, strength=strength), FRESH_USERS)
-        for strength in (None, 0)
-    )
-    change = {
-        name: gain(served, plain, name).mean / plain.total(name).mean()
-        for name in ("revenue", "visits")
-    }
-    return {"strength": model.report["step"]["strength"], **change}
+    found = {"strength": model.report["step"]["strength"]}
+    for mode, scores in FLOOR_MODES.items():
+        found[mode] = {"revenue": 0.0, "visits": 0.0}
+        if found["strength"]:  # otherwise the two lists are one
+            served, plain = (
+                world.play(
+                    model_policy(model, world.item_ids, strength=strength, scores=scores),
+                    FRESH_USERS,
+                )
+                for strength in (None, 0)
+            )
+            for name in found[mode]:
+                found[mode][name] = gain(served, plain, name).mean / plain.total(name).mean()
+    return found
 
 
 def positions(_, seed):
@@ -95,12 +103,15 @@ def summary(kind, runs):
             ),
         }
     if kind == "floor":
-        changes = f"{mean('visits'):+.0%}; {mean('revenue'):+.0%}"
-        return {
-            "a floor of 99% on revenue: it holds": count(lambda run: run["revenue"] >= FLOOR - 1),
-            "under that floor: a step is taken": count(lambda run: run["strength"] > 0),
-            "under that floor: mean change in visits; revenue": changes,
-        }
+        stepped = [run for run in runs if run["strength"]]
+        rows = {"a floor of 99% on revenue: a step is taken": f"{len(stepped)} of {len(runs)}"}
+        for mode in FLOOR_MODES:
+            rows[f"{mode}: the floor holds"] = count(lambda r, m=mode: r[m]["revenue"] >= FLOOR - 1)
+            rows[f"{mode}: a step's median change in visits; revenue"] = "; ".join(
+                f"{np.median([run[mode][name] for run in stepped] or 0):+.0%}"
+                for name in ("visits", "revenue")
+            )
+        return rows
     if kind == "positions":
         covered = sum(run["covered"] for run in runs)
         return {
@@ -135,7 +146,7 @@ def main():
     parser.add_argument("--seeds", choices=list(SEEDS), default="report")
     args = parser.parse_args()
     runs = recorded.read("verdicts").get(args.kind, []) if args.seeds == "report" else []
-    for seed in SEEDS[args.seeds][len(runs) : args.count]:
+    for seed in SEEDS[args.seeds][SPENT.get(args.kind, 0) :][len(runs) : args.count]:
         runs.append({"seed": seed, **KINDS[args.kind](args.kind, seed)})
         print(runs[-1], flush=True)
         if args.seeds == "report":

@@ -198,7 +198,9 @@ def _step(
 ) -> tuple[Step, float]:
     """The step to judge, and the weight that the critic has in it."""
     values, item_values, inflation = fit.cross_fitted()
-    weight, added = critic_weight(half, ground.log, fit, values)
+    # The critic knows only the reward, so it could undo what a floor is held by.
+    heard = replace(half, policy=None) if settings.log.floors else half
+    weight, added = critic_weight(heard, ground.log, fit, values)
     step = Step(
         period=ground.period(*range(len(fit.without_fold))),
         choices=fit.choices,

@@ -53,7 +53,7 @@ def choose(
     if floors:
         shifts = _shifts(value, trials, step, strengths)
         # Past its best, a longer step only buys more of the floored kinds with the reward.
-        is_kept[np.argmax(shifts[0] @ value.posterior.belief(aim).mean) + 1 :] = False
+        is_kept[(shifts @ value.posterior.belief(aim).mean).argmax(axis=1).min() + 1 :] = False
         is_kept &= _holds(floors, value, shifts).all(axis=0)
     is_allowed = is_kept.tolist()
     gains = step.tilt.intervals(aim)[: len(strengths)]
