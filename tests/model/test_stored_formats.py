@@ -30,9 +30,11 @@ def model_answers(model):
         model.recommend("u1", 5, context={"device": "phone"}),
         model.recommend("new", 5, new_events=new, user_features={"club": "b"}),
     ]
+    entries = [each for one in lists for each in one]
+    values = [getattr(each, name, None) for each in entries for name in ("value", "uncertainty")]
     return {
-        "items": [f"{each.item} {each.title}" for one in lists for each in one],
-        "numbers": [each.score for one in lists for each in one],
+        "items": [f"{each.item} {each.title}" for each in entries],
+        "numbers": [each.score for each in entries] + [x for x in values if x is not None],
         "summary": model.report["summary"],
     }
 
@@ -49,7 +51,8 @@ def as_recorded(answers, path):
     return answers == recorded | {"numbers": pytest.approx(recorded["numbers"], abs=1e-3)}
 
 
-@pytest.mark.parametrize("name", ["resact-v1", "iql-v1"])
+# write_model made resact-69a41dd under that release, and those named v1 under an earlier commit.
+@pytest.mark.parametrize("name", ["resact-v1", "iql-v1", "resact-69a41dd", "resact-v2"])
 def test_a_stored_model_recommends_serves_and_saves_again(name, tmp_path):
     model = lg.load(FIXTURES / "models" / name)
     assert as_recorded(model_answers(model), FIXTURES / "models" / name)
@@ -66,7 +69,7 @@ def test_stored_policies_act_as_they_did():
 
 
 def write_model(name, path):
-    log = simulate(World(n_items=12, days=30), uniform, 25, 0).frame()
+    log = simulate(World(n_items=12, days=30), uniform, 60, 0).frame()
     device = pl.when(pl.col("time") % 2 == 0).then(pl.lit("phone")).otherwise(pl.lit("desk"))
     items = {
         "item": [f"i{n:04d}" for n in range(12)],
@@ -102,7 +105,7 @@ def write_policy(name, kind, path):
 
 
 if __name__ == "__main__":
-    wanted = {f"models/{name}-v{MODEL_VERSION}": (write_model, name) for name in ("resact", "iql")}
+    wanted = {f"models/resact-v{MODEL_VERSION}": (write_model, "resact")}
     for name, kind in [("resact", "items"), *((name, "vectors") for name in METHODS)]:
         wanted[f"policies/{name}-{kind}-v{POLICY_VERSION}.policy"] = write_policy, name, kind
     for place, (write, *arguments) in wanted.items():
