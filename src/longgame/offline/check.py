@@ -29,6 +29,8 @@ from longgame.offline.networks import Critic
 from longgame.offline.trained import Trained
 
 MOST_OUTSIDE = 0.25
+# The log's own deviations are random and cancel. A policy's repeat, so they should be no larger.
+_FURTHEST = 1.0
 _COVERED = 0.99  # the share of logged actions that count as covered
 _MEMORY = 0.7  # λ of the returns
 _JUDGED_STATES = 2048
@@ -125,7 +127,8 @@ def checked(
     for policy, check in found:
         outlook = dynamics.outlook(partial(choose, policy)) if check.step else Outlook()
         check = replace(check, outside=max(check.outside, outlook.strays))
-        if check.outside <= MOST_OUTSIDE and not (outlook.loses and is_patient):
+        is_near = check.outside <= MOST_OUTSIDE and check.distance <= _FURTHEST
+        if is_near and not (outlook.loses and is_patient):
             return policy, check
         refused.append((policy, check))
     return min(refused, key=lambda each: each[1].outside)
