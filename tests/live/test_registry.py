@@ -38,7 +38,7 @@ def models(live, users=1, **more):
 def test_promotions_reach_every_process_and_rollbacks_walk_back(frozen, small_model, store):
     with pytest.raises(lg.LonggameError):
         Live(None, store)
-    versions = [promote(variant(small_model, temperature=1.0), store)]
+    versions = [promote(variant(small_model, temperature=1.5), store)]
     one, two = frozen(store), frozen(store, small_model)
     assert two.version != one.version == versions[0]
     versions += [promote(variant(small_model, temperature=t), store) for t in (2.0, 3.0)]

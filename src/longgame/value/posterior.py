@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from longgame.value.features import Pairs, ValueFeatures
 from longgame.value.regression import Evidence, Regression
@@ -47,16 +48,18 @@ class Posterior:
         draws: int = DRAWS,
     ) -> "Posterior":
         """Solved for `outcomes`, by default all; the rest are left at 0."""
-        regression, (size, count) = Regression(evidence, groups), evidence.moments.shape
-        mean, errors = np.zeros((count, size), "f4"), np.zeros((count, size, draws), "f4")
-        unseen = np.zeros(count)
-        for outcome in range(count) if outcomes is None else outcomes:
-            solution = regression.solve(outcome)
-            mean[outcome] = solution.mean
-            if draws and solution.noise:
-                random = np.random.default_rng(outcome)
-                drawn, unseen[outcome] = regression.errors(solution, draws, random)
-                errors[outcome] = drawn / np.sqrt(draws)
+        # On a busy machine, threads make these many small solves tens of times slower.
+        with threadpool_limits(1, "blas"):
+            regression, (size, count) = Regression(evidence, groups), evidence.moments.shape
+            mean, errors = np.zeros((count, size), "f4"), np.zeros((count, size, draws), "f4")
+            unseen = np.zeros(count)
+            for outcome in range(count) if outcomes is None else outcomes:
+                solution = regression.solve(outcome)
+                mean[outcome] = solution.mean
+                if draws and solution.noise:
+                    random = np.random.default_rng(outcome)
+                    drawn, unseen[outcome] = regression.errors(solution, draws, random)
+                    errors[outcome] = drawn / np.sqrt(draws)
         return cls(mean, errors, unseen)
 
     def belief(self, weights: np.ndarray) -> Belief:

@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
+from threadpoolctl import threadpool_limits
 
 from longgame.live.assignment import key_of
 from longgame.live.draws import MEMBERS, noise
@@ -47,6 +48,7 @@ class Ensemble(NamedTuple):
     unseen_sd: float
 
 
+@threadpool_limits.wrap(limits=1, user_api="blas")  # for the same reason as in `Posterior.of`
 def solve(
     value: ValueModel, features: ValueFeatures, slots: Slots, seen: Observations, gamma: float
 ) -> Ensemble:
