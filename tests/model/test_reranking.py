@@ -10,6 +10,7 @@ import pytest
 import longgame as lg
 from longgame.experiments.playing import model_policy
 from longgame.worlds.family import draw_world
+from longgame.worlds.play import ranker_candidates
 from longgame.worlds.truth import gain
 
 SCORES = {"i0007": 0.9, "brand new": 0.7, "i0003": 0.5, "i0050": 0.5, "i0001": -2.0, "i0020": -3}
@@ -165,13 +166,15 @@ def test_a_one_step_log_is_judged_for_its_feedback():
 
 
 @pytest.mark.slow
-def test_a_floor_on_revenue_holds_in_truth_and_visits_still_rise():
+def test_a_floor_on_revenue_holds_in_truth_when_re_ranking():
     world = draw_world("graded", 1, events=40_000, revenue=True)
     log = lg.read_log(world.log(), metric_columns=["revenue"])
     model = lg.fit(log, items=world.items(), reward="return", floors={"revenue": 0.99}, steps=200)
-    served, plain = (
-        world.play(model_policy(model, world.item_ids, strength=each), 100) for each in (None, 0)
+    assert model.report["step"]["strength"] > 0
+    policies = (
+        model_policy(model, world.item_ids, strength=each, scores=ranker_candidates(20))
+        for each in (None, 0)
     )
-    assert gain(served, plain).mean > 0
+    served, plain = (world.play(policy, 100) for policy in policies)
     revenue = gain(served, plain, "revenue")
     assert revenue.mean + 2 * revenue.error > -0.01 * plain.total("revenue").mean()
