@@ -8,11 +8,12 @@ import numpy as np
 from longgame.data.timeline import Timeline
 from longgame.offline import compile_cache
 from longgame.state.relevance.blend import Blend
-from longgame.state.relevance.examples import BATCH_CHUNKS, Source
+from longgame.state.relevance.examples import Source
 from longgame.state.relevance.model import Relevance
 from longgame.state.relevance.neighbours import ItemStatistics
 from longgame.state.relevance.objectives import NextItem
-from longgame.state.relevance.training import Batch, Learner, Parameters, Run
+from longgame.state.relevance.phases import half_new
+from longgame.state.relevance.training import Learner, Parameters, Run
 from longgame.state.relevance.trend import Arrivals
 
 _PASSES = 2
@@ -45,11 +46,7 @@ def trained_further(
     old, new = (source.examples(np.flatnonzero(is_new == each), random) for each in (False, True))
     both, slots = old.joined(new), np.append(np.arange(1, model.n_items + 1), 0).astype(np.int32)
     task = NextItem(source, slots, counts)
-    lowest = np.repeat([0, len(old.chunks.first)], BATCH_CHUNKS // 2)
-    highest = np.repeat([max(len(old.chunks.first), 1), len(both.chunks.first)], BATCH_CHUNKS // 2)
-
-    def draw(random: np.random.Generator) -> Batch:
-        return task.batch(source.read(both, random.integers(lowest, highest)), random, True)
+    draw = half_new(task, source, old, both)
 
     start = Parameters(model.weights, np.pad(model.vectors, [(1, 0), (0, 0)]))
     learner = Learner.new(start, np.pad(_SQUARES_AN_EVENT * counts, (1, 0)).astype(np.float32))

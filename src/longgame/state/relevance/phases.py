@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from longgame.offline.loop import Curve
-from longgame.state.relevance.examples import BATCH_CHUNKS, Source, with_slots
+from longgame.state.relevance.examples import BATCH_CHUNKS, Examples, Source, with_slots
 from longgame.state.relevance.objectives import Feedback, NextItem
 from longgame.state.relevance.sequence import normal
 from longgame.state.relevance.training import Batch, Learner, Parameters, Run, best_step
@@ -79,13 +79,7 @@ def train_network(
     start = Parameters(judged.weights, np.concatenate([judged.table, added]))
     learner = Learner.new(start, np.pad(learner.squares, (0, len(added))))
 
-    def draw_last(random: np.random.Generator) -> Batch:
-        """Half of a batch is new. The other half keeps the older events from being forgotten."""
-        lowest = np.repeat([0, len(old.chunks.first)], BATCH_CHUNKS // 2)
-        highest = np.repeat([len(old.chunks.first), len(both.chunks.first)], BATCH_CHUNKS // 2)
-        which = random.integers(lowest, np.maximum(highest, 1))
-        return last_task.batch(source.read(both, which), random, training=True)
-
+    draw_last = half_new(last_task, source, old, both)
     passes = best_step(curve) / old.batches if len(old.rows) else _UNVALIDATED_PASSES
     steps = min(math.ceil(2 * _LAST_PASSES * passes * new.batches), run.steps)
     round_steps = int(np.clip(math.ceil(steps / 4), 1, _ROUND_STEPS[1]))
@@ -93,3 +87,20 @@ def train_network(
         f"last pass of the {name}", task.objective, learner, draw_last, [], steps, round_steps
     )
     return judged, Trained(*learner.best, slots), curve
+
+
+def half_new(
+    task: NextItem | Feedback, source: Source, old: Examples, both: Examples
+) -> Callable[[np.random.Generator], Batch]:
+    """Draws batches of which half is new. The rest keeps the older events from being forgotten.
+
+    `both` are the `old` examples, and then the new ones.
+    """
+    lowest = np.repeat([0, len(old.chunks.first)], BATCH_CHUNKS // 2)
+    highest = np.repeat([len(old.chunks.first), len(both.chunks.first)], BATCH_CHUNKS // 2)
+
+    def draw(random: np.random.Generator) -> Batch:
+        which = random.integers(lowest, np.maximum(highest, 1))
+        return task.batch(source.read(both, which), random, training=True)
+
+    return draw
