@@ -30,10 +30,14 @@ class ItemCodes:
             shown = f"the one string {ids!r}" if isinstance(ids, str) else f"a {type(ids).__name__}"
             raise InputError(f"{name} must be a list of item ids, not {shown}.")
         known = self.catalogue.positions
-        codes = [
-            known[id] if type(id) is str and id in known else self._code(name, id) for id in ids
-        ]
-        return np.array(codes, np.int32)
+        ids = list(ids)
+        try:  # a request has hundreds of ids, and usually all are known and tidy
+            return np.fromiter(map(known.__getitem__, ids), np.int32, len(ids))
+        except (KeyError, TypeError):
+            codes = [
+                known[id] if type(id) is str and id in known else self._code(name, id) for id in ids
+            ]
+            return np.array(codes, np.int32)
 
     def _code(self, name: str, given: Any) -> int:
         id = checked_id(name, given)
@@ -67,15 +71,17 @@ def scored_candidates(codes: ItemCodes, given: Any) -> tuple[np.ndarray, np.ndar
     """
     ids, scores = _split(given)
     items = codes.of("candidates", ids)
-    _, first, which = np.unique(items, return_index=True, return_inverse=True)
     if scores is None:
-        return items[np.sort(first)], None
+        return np.array(list(dict.fromkeys(items.tolist())), np.int32), None
     numbers = np.array([x if type(x) is float or _is_number(x) else np.nan for x in scores], "f8")
     if len(wrong := np.flatnonzero(~np.isfinite(numbers))):
         raise InputError(
             f"The candidate {ids[wrong[0]]!r} has the score {scores[wrong[0]]!r}. Give every "
             "candidate a finite number, or give ids alone."
         )
+    if len(set(items.tolist())) == len(items):
+        return items, numbers
+    _, first, which = np.unique(items, return_index=True, return_inverse=True)
     if len(twice := np.flatnonzero(numbers != numbers[first][which])):
         raise InputError(f"The candidate {ids[twice[0]]!r} is given twice, with two scores.")
     return items[np.sort(first)], numbers[np.sort(first)]

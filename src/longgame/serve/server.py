@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import uvicorn
+from threadpoolctl import threadpool_limits
 
 from longgame.core.errors import InputError
 from longgame.live.models.serving import UnlessPromoted
@@ -46,6 +47,7 @@ def serve(
         )
         gc.freeze()  # or every full collection would walk JAX's objects while requests wait
         gc.set_threshold(50_000)  # each request makes hundreds of objects, and no cycles
+        threadpool_limits(1, "blas")  # its spare threads spin between requests' small products
         listener.listen(config.backlog)
         address = f"[{host}]" if ":" in host else host
         print(f"Serving model {live.version} at http://{address}:{listener.getsockname()[1]}")

@@ -197,19 +197,22 @@ class ValueFeatures:
         return np.concatenate([described, taste, taken, relations, 0 * described[..., :1]], axis=-1)
 
     def values(self, pairs: Pairs, weights: np.ndarray) -> np.ndarray:
-        """w · φ without building φ. `weights` is one vector, or one for each state."""
+        """w · φ without building φ. `weights` is one vector, one for each state, or a stack of
+        such tables, which gives a stack of values."""
         weights, items, groups = np.atleast_2d(weights), self.known(pairs.items), self.groups
-        taste = weights[:, groups["taste"]].reshape(len(weights), pairs.factors.shape[1], -1)
-        query = np.zeros((len(items), self.described.shape[1]), np.float32)
-        query[:, :-1] = (pairs.factors[:, None] @ taste)[:, 0] @ self.item_axes.T
-        query += weights[:, : query.shape[1]]
-        relations = weights[:, groups["history"].start : groups["feedback"].stop, None]
+        taste = weights[..., groups["taste"]]
+        taste = taste.reshape(*taste.shape[:-1], pairs.factors.shape[1], -1)
+        liking = (pairs.factors[:, None] @ taste)[..., 0, :] @ self.item_axes.T
+        query = np.zeros((*liking.shape[:-1], self.described.shape[1]), np.float32)
+        query[..., :-1] = liking
+        query += weights[..., : query.shape[-1]]
+        relations = weights[..., groups["history"].start : groups["feedback"].stop, None]
         described = self.described[items]
         shared = described @ query[..., None] + pairs.relations @ relations
-        if_taken = described[..., self.nature] @ weights[:, groups["uptake"], None]
+        if_taken = described[..., self.nature] @ weights[..., groups["uptake"], None]
         shared += self._uptake(pairs)[..., None] * if_taken
-        slot = self.slot[items]
-        own = np.take_along_axis(weights, self.shared + slot, axis=1)  # −1 is masked below
+        slot, rows = self.slot[items], np.arange(weights.shape[-2])[:, None]
+        own = weights[..., rows, self.shared + slot]  # −1 is masked below
         return shared[..., 0] + own * (slot >= 0)
 
 

@@ -37,7 +37,7 @@ class ValueModel:
         return self.posterior.belief(self.weights)
 
     def values(self, pairs: Pairs, weights: np.ndarray | None = None) -> np.ndarray:
-        """By the posterior mean, or by other `weights`: one vector, or one for each state."""
+        """By the posterior mean, or by other `weights`, shaped as for `ValueFeatures.values`."""
         weights = self.belief.mean if weights is None else weights
         return self.features.values(pairs, weights) - (weights @ self.typical)[..., None]
 

@@ -80,8 +80,9 @@ class Explorer:
             marginal = probability
         else:
             draws = draws[: 1 + max(_OTHERS_SCORES // score.shape[1], _FEWEST_OTHERS)]
-            mean, *drawn = score + np.array(self._shifts(group, found, draws, strength))
-            own, *others = np.where(draws[..., None] == NO_DRAW, mean, np.array(drawn) / _COOLER)
+            shift, drawn = self._shifts(group, found, draws, strength)
+            mean = score + shift
+            own, *others = np.where(draws[..., None] == NO_DRAW, mean, (mean + drawn) / _COOLER)
             columns, probability = placed(own, uniforms=uniforms)
             # The request's own draw is among those averaged, which keeps inverse weights unbiased.
             others[0] = np.where((draws[0] != NO_DRAW)[:, None], own, others[0])
@@ -92,44 +93,39 @@ class Explorer:
                 each = [placed(scores, given=columns).probability for scores in (mean, *others)]
                 joint = np.cumprod(each, axis=2)
             mixed = joint[0] + self._exploration * (np.mean(joint[1:], axis=0) - joint[0])
-            above = np.pad(mixed[:, :-1], [(0, 0), (1, 0)], constant_values=1)
-            marginal = np.minimum(mixed / np.maximum(above, 1e-300), 1)
+            mixed[:, 1:] /= np.maximum(mixed[:, :-1], 1e-300)
+            marginal = np.minimum(mixed, 1)
 
-        items = np.where(columns >= 0, np.take_along_axis(found.items, columns, 1), -1)
+        cells = np.arange(len(columns))[:, None], columns
+        items = np.where(columns >= 0, found.items[cells], -1)
         if scorer.value is None or found.pairs is None:
             return Lists(items, probability, marginal, strength=strength)
-        values, sds = (
-            np.take_along_axis(found.value, columns, 1),
-            scorer.value.sds(found.pairs.at(columns)),
-        )
-        return Lists(items, probability, marginal, values, sds, strength)
+        sds = scorer.value.sds(found.pairs.at(columns))
+        return Lists(items, probability, marginal, found.value[cells], sds, strength)
 
     def _shifts(
         self, group: Group, found: Candidates, draws: np.ndarray, strength: float
-    ) -> list[np.ndarray]:
-        """What is added to the scores: with no draw, and then under each row of `draws`."""
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """What is added to the scores with no draw, and what each row of `draws` adds to that."""
         posterior, value, pairs = self.posterior, self.posterior.scorer.value, found.pairs
         names = self._names(group, found.items)
         mean, sd = posterior.learnt.responses.at(names)
         sd = sd * self._is_rare.take(found.items, mode="clip")
-        held, kinds = _HELD_SD * posterior.scorer.temperature, None
-        if value is not None and pairs is not None:
-            held /= np.sqrt(2)  # half of it is the item's own, and half is its kind's
-            kinds = value.features.described[
-                value.features.known(pairs.items), value.features.nature
-            ]
-            if group.query.strength is None and posterior.caution.any():
-                mean = mean - strength * value.values(pairs, posterior.caution)
-            has_no_slot = value.features.slot[value.features.known(pairs.items)] < 0
-            sd = np.hypot(sd, strength * posterior.unseen_sd * has_no_slot)
-        shifts, sd = [mean], np.hypot(sd, held)
-        for keys in draws:
-            shifts.append(mean + sd * noise(keys, names, 1)[..., 0])
-            if value is not None and pairs is not None and kinds is not None and keys.any():
-                liking = noise(keys, np.full((len(keys), 1), _KIND_NAME), kinds.shape[2])
-                shifts[-1] += held * (kinds @ liking.transpose(0, 2, 1))[..., 0]
-                shifts[-1] += strength * value.values(pairs, posterior.errors[_members(keys)])
-        return shifts
+        held = _HELD_SD * posterior.scorer.temperature
+        own = noise(draws.ravel(), np.tile(names, (len(draws), 1)), 1).reshape(*draws.shape, -1)
+        if value is None or pairs is None:
+            return mean, np.hypot(sd, held) * own
+
+        held /= np.sqrt(2)  # half of it is the item's own, and half is its kind's
+        features, items = value.features, value.features.known(pairs.items)
+        kinds = features.described[items, features.nature]
+        liking = noise(draws.ravel(), np.full((draws.size, 1), _KIND_NAME), kinds.shape[2])
+        by_kind = (kinds @ liking.reshape(*draws.shape, -1, 1))[..., 0]
+        if group.query.strength is None and posterior.caution.any():
+            mean = mean - strength * value.values(pairs, posterior.caution)
+        sd = np.hypot(sd, strength * posterior.unseen_sd * (features.slot[items] < 0))
+        errors = value.values(pairs, posterior.errors[_members(draws)])
+        return mean, np.hypot(sd, held) * own + held * by_kind + strength * errors
 
     def _trials(self, group: Group, draws: np.ndarray) -> np.ndarray | None:
         among = group.query.among
@@ -190,8 +186,8 @@ def _is_plain(found: Candidates, rules: Rules, columns: np.ndarray) -> bool:
 
 def _prefix_probabilities(logits: np.ndarray, tier: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """That a plain list begins as `columns` does, for each length and each table of `logits`."""
-    listed, is_left = np.take_along_axis(logits, columns[None], 2), tier == tier.min(1)[:, None]
-    np.put_along_axis(is_left, columns, False, 1)
+    rows, is_left = np.arange(len(columns))[:, None], tier == tier.min(1)[:, None]
+    listed, is_left[rows, columns] = logits[:, rows, columns], False
     rest = np.where(is_left, logits, -1e300)
     top = rest.max(axis=2, keepdims=True)
     rest = top + np.log(np.exp(rest - top).sum(axis=2, keepdims=True))
