@@ -98,18 +98,25 @@ def rounds(options, seed):
     yield {
         "world": f"{world.kind} {seed}",
         "models served": len(set(versions)),
+        "the first on the log": change(before, world.play(world.logging_policy, JUDGES, 7)),
         "the last on the first": change(after, before),
+        "their verdicts": ", ".join(model.report["verdict"] for model in (first, last)),
     }
 
 
 def deterministic(options, seed):
-    world, first = model_of(options, "graded", seed, logging="deterministic")
+    world = draw_world("graded", seed, events=options.events, logging="deterministic")
+    log = world.log().with_columns(probability=1.0)
+    columns = {"propensity_column": "probability"} if seed % 2 else {"score_column": "score"}
+    log = lg.read_log(log.drop("score" if seed % 2 else "probability"), **columns)
+    first = lg.fit(log, items=world.items(), steps=options.steps)
     with tempfile.TemporaryDirectory() as folder:
         with Live(first, store := f"sqlite:///{folder}/store.db") as live:
             Traffic(world, live, options.users, seed).until(world.days)
         second = refit(store, model=first).model
     yield {
         "world": f"graded {seed}",
+        "the log has": "probabilities of 1" if seed % 2 else "scores",
         "at first": first.report["verdict"],
         "after serving": second.report["verdict"],
         "the step's true gain": change(played(world, second), played(world, second, strength=0)),

@@ -58,7 +58,11 @@ class ChoiceSource(NamedTuple):
 
 
 def gather(
-    source: ChoiceSource, rows: np.ndarray, uncensored: np.ndarray, end: int, ray: str | None = None
+    source: ChoiceSource,
+    rows: np.ndarray,
+    uncensored: np.ndarray,
+    end: np.ndarray | int,
+    ray: str | None = None,
 ) -> tuple[Choices, int]:
     """The choices at `rows`, and how many of their controls lead: those of the user's activity."""
     log, timeline = source.log, source.log.timeline

@@ -73,7 +73,7 @@ class OutcomeRule:
         cls,
         reward: RewardRule,
         timeline: Timeline,
-        end: int,
+        end: np.ndarray | int,
         sessions: int,
         function: RewardFunction | None,
         metrics: Mapping[str, np.ndarray],
@@ -175,7 +175,7 @@ class OutcomeRule:
         parts: Mapping[str, np.ndarray],
         uncensored: np.ndarray,
         metrics: Mapping[str, np.ndarray],
-        end: int,
+        end: np.ndarray | int,
     ) -> Observed:
         """What had followed the events at `rows` by `end`. `parts` are those of `by_session`."""
         session, paid = timeline.session_of(rows), self.by_event(timeline, metrics)
@@ -212,14 +212,14 @@ class OutcomeRule:
         tables = np.column_stack(sums), np.column_stack(known), trust
         return Observed(*(each.astype("f4") for each in tables))
 
-    def _following(self, timeline: Timeline, end: int) -> tuple[np.ndarray, ...]:
+    def _following(self, timeline: Timeline, end: np.ndarray | int) -> tuple[np.ndarray, ...]:
         """By lag and session: the session then, whether there is one, and the probability that
         there is none because the user has left. An absence that has ended was not leaving."""
         sessions = timeline.sessions
         lasts = np.flatnonzero(np.isinf(sessions.gap))
         last = np.repeat(lasts, np.diff(lasts, prepend=-1))
         ahead = np.arange(2 * self.sessions)[:, None] + np.arange(len(last))
-        gone = np.interp(end - sessions.ended[last], self.waits, self.gone)
+        gone = np.interp((end - sessions.ended)[last], self.waits, self.gone)
         return np.minimum(ahead, last), ahead <= last, (ahead > last) * gone
 
     def _log_speed(self, gap: np.ndarray) -> np.ndarray:
@@ -233,7 +233,7 @@ def _familiarity(timeline: Timeline, rows: np.ndarray) -> np.ndarray:
     return (before + 0.5) / (before + _FAMILIAR_EVENTS)
 
 
-def _leaving(timeline: Timeline, end: int) -> tuple[list[float], list[float]]:
+def _leaving(timeline: Timeline, end: np.ndarray | int) -> tuple[list[float], list[float]]:
     """From the Kaplan-Meier curve of absences, taking those who outlast it to have left."""
     sessions = timeline.sessions
     waits = np.where(np.isinf(sessions.gap), end - sessions.ended, sessions.gap)

@@ -89,11 +89,11 @@ class RewardRule:
     def outcomes(
         self,
         timeline: Timeline,
-        end: int,
+        end: np.ndarray | int,
         function: RewardFunction | None = None,
         metrics: Mapping[str, np.ndarray] | None = None,
     ) -> Outcomes:
-        """The outcomes of a timeline that is observed until `end`."""
+        """The outcomes of a timeline that is observed until `end`, which may be one a session."""
         parts = self.parts(timeline, function, metrics)
         if missing := [name for name in self.weights if name not in parts]:
             raise InputError(
@@ -103,7 +103,11 @@ class RewardRule:
         reward = np.sum([weight * parts[name] for name, weight in self.weights.items()], axis=0)
         sessions = timeline.sessions
         left = sessions.gap > self.churn_horizon
-        return Outcomes(reward, left, sessions.ended + self.churn_horizon <= end)
+        return Outcomes(reward, left, self.uncensored(timeline, end))
+
+    def uncensored(self, timeline: Timeline, end: np.ndarray | int) -> np.ndarray:
+        """The sessions that ended so long before `end` that a user who has left would show."""
+        return timeline.sessions.ended + self.churn_horizon <= end
 
     def parts(
         self,

@@ -49,8 +49,7 @@ def settled(fitted: Fitted, timeline: Timeline, end: int) -> np.ndarray:
     """The rows that a fit on a log with this `end` counts: those whose users can have left."""
     if not len(timeline):
         return np.zeros(0, bool)
-    sessions = timeline.sessions
-    return np.repeat(sessions.ended + fitted.rule.churn_horizon <= end, sessions.rows)
+    return np.repeat(fitted.rule.uncensored(timeline, end), timeline.sessions.rows)
 
 
 def wanting_slots(fitted: Fitted, items: Iterable[str]) -> tuple[str, ...]:
@@ -107,8 +106,8 @@ def _if_still_away(
     assert fitted.scorer.value is not None
     log = fitted.histories.timeline.select(slice(_SAMPLE_EVENTS))
     parts = fitted.scorer.value.rule.by_session(log, function, {})
-    gaps, horizon = log.sessions.gap, fitted.rule.churn_horizon
-    settled = np.flatnonzero(log.sessions.ended + horizon <= fitted.histories.end)
+    gaps = log.sessions.gap
+    settled = np.flatnonzero(fitted.rule.uncensored(log, fitted.histories.end))
     longest = settled[np.argsort(-gaps[settled])]
 
     def expected(values: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:

@@ -26,6 +26,7 @@ from longgame.live.store import Store, registry
 from longgame.model.evaluate import read_like
 from longgame.model.fit import read_tables
 from longgame.model.fitted import Fitted
+from longgame.model.fitting.launch import Launch
 from longgame.model.fitting.learn import judged_model, lay_groundwork, scorer_of
 from longgame.model.fitting.prepare import SideTables
 from longgame.model.fitting.resource_checks import require_room_to_fit
@@ -217,6 +218,7 @@ def _next(
     if is_due and lack:
         logger.warning("A whole fit is due, but the traffic is only added. %s", lack)
     facts = {"parent": version, "position": position, "new_rows": new_rows}
+    facts["launch"] = _launch(parent).time
     if whole or (is_due and not lack):
         traffic = refit_log.traffic_rows(store, parent, 0, position) if after else traffic
         fitted = _fit(store, parent, refit_log.traffic_table(traffic), given, settings, folder)
@@ -225,6 +227,11 @@ def _next(
         fitted = continued(store, parent, traffic, given.function, settings.training.steps)
         facts |= {"whole": False, "last_whole": [size, end]}
     return replace(fitted, report={**fitted.report, "refit": facts})
+
+
+def _launch(model: Fitted) -> Launch:
+    """The end of the first model's log, which each refit hands on."""
+    return Launch(model.report.get("refit", {}).get("launch", int(model.histories.end)))
 
 
 def _fit(
@@ -250,7 +257,9 @@ def _fit(
     item_table = refit_log.item_table(store, parent, given.items)
     tables = SideTables(item_table, described, refit_log.item_vector_table(parent))
 
-    ground = lay_groundwork(events, settings, tables, function, folder=folder)
+    ground = lay_groundwork(
+        events, settings, tables, function, folder=folder, launch=_launch(parent)
+    )
     fitted = judged_model(ground, scorer_of(ground, settings, folder), settings)
     scorer = fitted.scorer
     assert isinstance(scorer, ValueScorer)

@@ -12,6 +12,7 @@ from longgame.data.timeline import Timeline
 from longgame.evaluation.verdict import cannot_tell
 from longgame.model.fitted import Fitted
 from longgame.model.fitting.findings import assembled, described
+from longgame.model.fitting.launch import Launch
 from longgame.model.fitting.other_shards import OtherShards
 from longgame.model.fitting.policy import critic_weight, train_policy, with_effects
 from longgame.model.fitting.prepare import Prepared, SideTables, prepare
@@ -63,8 +64,9 @@ def lay_groundwork(
     callback: Callback | None = None,
     ray: str | None = None,
     others: OtherShards | None = None,
+    launch: Launch | None = None,
 ) -> Groundwork:
-    prepared = prepare(events, settings.log, tables, function)
+    prepared = prepare(events, settings.log, tables, function, launch)
     log = prepared.log
     logger.info("Learning what users have next")
     relevance = fit_relevance(

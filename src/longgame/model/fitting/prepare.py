@@ -10,6 +10,7 @@ import polars as pl
 from longgame.core.errors import InputError
 from longgame.data.event_log import EventLog
 from longgame.data.timeline import Split, Timeline
+from longgame.model.fitting.launch import Launch
 from longgame.model.settings import LogSettings
 from longgame.ranking.candidates import Repeats
 from longgame.ranking.catalogue import Catalogue, as_text
@@ -50,6 +51,8 @@ class Prepared:
     rule: RewardRule
     function: RewardFunction | None
     outcomes: Outcomes
+    watched_until: np.ndarray | int  # for each session, or for all
+    launch: Launch | None
     repeats: Repeats
     is_chosen: bool  # whether the log records people's own choices, and not what they were shown
     fold: np.ndarray  # by user
@@ -60,6 +63,7 @@ def prepare(
     settings: LogSettings,
     tables: SideTables,
     function: RewardFunction | None = None,
+    launch: Launch | None = None,
 ) -> Prepared:
     timeline = Timeline.of(events)
     split = Split.of(timeline.time, settings.held_out)
@@ -96,7 +100,8 @@ def prepare(
     user_features = user_encoder.encode_ids(tables.users, events.user_ids)
     log = in_context(events, timeline, encoder, user_features, slice(None))
     rule = RewardRule.of(timeline, reward, settings.churn_days, settings.paper_rewards, log.metrics)
-    outcomes = rule.outcomes(timeline, split.end, function, log.metrics)
+    watched = launch.watched_until(timeline, split.end, rule.churn_horizon) if launch else split.end
+    outcomes = rule.outcomes(timeline, watched, function, log.metrics)
     if settings.churn_days and not outcomes.uncensored.any():
         raise InputError(
             f"The log is too short: no session is followed by the {settings.churn_days:.3g} days "
@@ -113,6 +118,8 @@ def prepare(
         rule=rule,
         function=function,
         outcomes=outcomes,
+        watched_until=watched,
+        launch=launch,
         repeats=_repeats(timeline, settings.repeats),
         is_chosen=settings.log_kind == "choices"
         if settings.log_kind

@@ -94,15 +94,18 @@ def fit_values(
     if not prepared.rule.churn_horizon:
         sessions = 1
     rule = OutcomeRule.of(
-        prepared.rule, timeline, prepared.split.end, sessions, prepared.function, log.metrics
+        prepared.rule, timeline, prepared.watched_until, sessions, prepared.function, log.metrics
     )
     seed = settings.training.seed
     source = ChoiceSource(
         log, vectors, features, rule, attention, prepared.function, prepared.fold, seed
     )
-    choices, leading = gather(source, rows, uncensored, prepared.split.end, ray)
+    choices, leading = gather(source, rows, uncensored, prepared.watched_until, ray)
     fold = prepared.fold[choices.user]
     baseline, residuals = Baseline.cross_fitted(choices.controls, leading, choices.observed, fold)
+    if prepared.launch:
+        known = choices.observed.known * choices.observed.trust
+        residuals = prepared.launch.levelled(residuals, known, timeline.time[rows])
     choices = choices._replace(controls=choices.controls[:, :0].copy())
 
     shares = [

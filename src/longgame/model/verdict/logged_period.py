@@ -84,7 +84,7 @@ def later_period(events: EventLog, fitted: Fitted) -> LoggedPeriod:
 
 
 def _propensities(log: EventLog) -> tuple[np.ndarray | None, np.ndarray]:
-    if not log.columns.propensity:
+    if not log.columns.propensity or "propensity" not in log.events:
         return None, np.ones(len(log), bool)
     propensity = log.events["propensity"].to_numpy()
     return propensity, ~np.isnan(propensity)

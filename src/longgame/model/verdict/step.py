@@ -224,6 +224,14 @@ class Step:
         later = rows[rows > log.timeline.ties[0][rows]]
         return bool(len(later) and (log.score[later] > log.score[later - 1]).mean() < 0.01)
 
+    @property
+    def _sampled_users(self) -> int:
+        """In a refit's log, the traffic has probabilities even if the original log had none."""
+        if "propensity" not in (events := self.period.events.events):
+            return 0
+        propensity = events["propensity"].to_numpy()[self.period.source[self.choices.rows]]
+        return len(np.unique(self.choices.user[propensity < _NEARLY_CERTAIN]))
+
     def _is_deterministic(self) -> bool:
         rows, timeline, propensity = (
             self.choices.rows,
@@ -232,7 +240,7 @@ class Step:
         )
         if propensity is not None and np.isfinite(propensity[rows]).any():
             return bool((propensity[rows] < _NEARLY_CERTAIN).mean() < 0.001)
-        if self.is_chosen:
+        if self.is_chosen or self._sampled_users >= FEWEST_USERS:
             return False
         # How often the reconstructed behaviour draws an item that the list did hold.
         request, items = timeline.ties[0][rows].astype(np.int64) << 32, self.choices.pairs.items

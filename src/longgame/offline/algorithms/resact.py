@@ -86,11 +86,10 @@ PAPER = {
 }
 FOR_VECTORS = {
     "critic_learning_rate": 2e-3,
-    "critic_weight_decay": 0.1,
+    "critic_weight_decay": 0.3,
     "actor_learning_rate": 5e-3,  # any slower, and a short run copies a sharp controller badly
     "target_candidates": 1,
-    "target_step": 0.0,
-    "target_noise": 0.3,  # the decoder's samples vary less than the log's actions
+    "residual_penalty": 0.6,
 }
 # How ResAct behaved in files that were saved before these settings existed.
 FORMAT_1 = {"selection": "mean", "latent_spread": 1.0, "certainty": False}
