@@ -2,13 +2,13 @@
 
 offline_rl.py                            the whole grid, which takes days on two cores
 offline_rl.py --tasks Pendulum-narrow --methods resact iql --steps 4000 --seeds 0
-offline_rl.py --tune                     each baseline's four settings, on the development tasks
+offline_rl.py --tune                     each baseline's settings, on the development tasks
 offline_rl.py --tables                   only write the manual's tables from the finished cells
 
 A cell is a task, a method, its settings, the steps and a seed. Each is appended to
 results/offline_rl.jsonl when it ends, and is not run again; delete its line to repeat it. Seeds
 from 100 are for development: they get other logs and episodes, and stay out of the tables.
-The MuJoCo tasks need `gymnasium[mujoco]`, and d3rlpy needs the environment that `run` sets up.
+It needs the `benchmarks` group, and d3rlpy needs the environment that `run` sets up.
 """
 
 import argparse
@@ -33,7 +33,7 @@ import longgame as lg
 
 DEVELOP_SEED, TUNING_STEPS = 100, 4000
 ABLATIONS = {
-    "residual in the target": {"target_step": 1},
+    "no residual in the target": {"target_step": 0},
     "no certainty": {"certainty": False},
     "no check": {"held_out": 0},
     "no residual": {"residual": False},
@@ -43,19 +43,19 @@ ABLATIONS = {
     "no conciseness": {"conciseness": 0},
 }
 _FAST = {"critic_learning_rate": 3e-3, "layer_norm": True}
-_PEER_RATES = [dict.fromkeys(("actor_learning_rate", "critic_learning_rate"), 1e-3), {}]
+_PEER_FAST = dict.fromkeys(("actor_learning_rate", "critic_learning_rate"), 1e-3)
 _WIDE = {"latent_clip": 2, "kl_weight": 0.5, **_FAST}
-# Until --tune has run, the first of each is used. Ours won on SingleItem-BoredInf alone.
+# A bold and a cautious setting of each. Until --tune has run, the first is used.
 GRIDS = {
     "imitation": [{}],
-    "td3+bc": [{"alpha": alpha, **more} for alpha in (10, 2.5) for more in (_FAST, {})],
-    "iql": [{"beta": beta, **more} for beta in (10, 3) for more in (_FAST, {})],
-    "bcq": [{"perturbation": 0.3, **_WIDE}, {"perturbation": 0.05, **_WIDE}, _FAST, {}],
-    "rebrac": [{"actor_penalty": weight, **_FAST} for weight in (0.01, 0.1, 0.03, 0.003)],
-    "td3": [_FAST, {}],
-    "ddpg": [_FAST, {}],
-    "d3rlpy td3+bc": [{"alpha": alpha, **more} for alpha in (2.5, 10) for more in _PEER_RATES],
-    "d3rlpy iql": [{"weight_temp": beta, **more} for beta in (3, 10) for more in _PEER_RATES],
+    "td3+bc": [{"alpha": alpha, **_FAST} for alpha in (10, 2.5)],
+    "iql": [{"beta": beta, **_FAST} for beta in (10, 3)],
+    "bcq": [{"perturbation": bound, **_WIDE} for bound in (0.3, 0.05)],
+    "rebrac": [{"actor_penalty": weight, **_FAST} for weight in (0.01, 0.1)],
+    "td3": [_FAST],
+    "ddpg": [_FAST],
+    "d3rlpy td3+bc": [{"alpha": alpha, **_PEER_FAST} for alpha in (10, 2.5)],
+    "d3rlpy iql": [{"weight_temp": beta, **_PEER_FAST} for beta in (10, 3)],
 }
 METHODS = ["resact", "myopic", *GRIDS, *ABLATIONS]
 

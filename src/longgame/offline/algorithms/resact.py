@@ -7,10 +7,9 @@
 
 Departures, each of which `PAPER` undoes:
 - Actions are standardised and the KL term is weighed down, or the n samples come out the same.
-- The critics' target leaves Δ out, so they value one changed action and the log's way after it.
-  With Δ in it, each error that Δ finds is fed back, and the values rise as long as training lasts.
-- Δ follows the critics' certainty (`certainty.py`), or it runs to where they are wrong. It is also
-  bounded, and the critics have LayerNorm.
+- Δ follows the critics' certainty (`certainty.py`). Otherwise it runs to where they are wrong, they
+  learn from their own value of it, and the error grows as long as training lasts. Δ is also
+  bounded, and the critics have LayerNorm and weight decay.
 - Q is divided by its spread between actions, so that the weights suit any reward.
 - The policy gradient reaches the decoder with a weight.
 - Selection is by the critics' mean, among fixed latents.
