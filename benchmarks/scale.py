@@ -13,6 +13,7 @@ import tempfile
 import threading
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,9 +22,11 @@ from measuring import in_new_process
 from recorded import record
 
 import longgame as lg
+from longgame.live import Live, promote, refit
 
 TOPICS, EVENTS_IN_SESSION = 50, 4
-START, SPAN = 1_700_000_000, 180 * 86_400
+START, DAYS = 1_700_000_000, 180
+SPAN = DAYS * 86_400
 _EVENTS_AT_ONCE, _LISTED_USERS = 2_500_000, 200
 
 # Events, users, items, and how many of the events are one user's.
@@ -50,7 +53,7 @@ def generate(path, events, users, items, of_one_user):
             user[: of_one_user // periods] = 0
             topic = topics[user, random.integers(3, size=count)]
             item = topic + TOPICS * (items // TOPICS * random.random(count) ** 3).astype(int)
-            if not period:
+            if not period and count >= items:
                 item[random.choice(count, items, replace=False)] = np.arange(items)
             columns = {
                 "user_id": user,
@@ -87,6 +90,35 @@ def recommend_once(run):
     return len(lg.load(run).recommend("7"))
 
 
+def serve_a_day(run, case):
+    """Promotes the run, and sends its store one more day's events."""
+    promote(run, store := f"sqlite:///{run}/../store.db", shared=True)
+    events, users, items, _ = case
+    generate(day := run.with_name("day.csv"), events // DAYS, users, items, 0)
+    table = pl.read_csv(day).select(
+        id=pl.int_range(pl.len()),
+        user="user_id",
+        item="item_id",
+        time=START + SPAN + (pl.col("timestamp") - START) // DAYS,
+        feedback="rating",
+    )
+    with Live(None, store, exploration=0) as live:
+        for batch in table.iter_slices(10_000):
+            live.add_events(batch)
+    return store
+
+
+def refit_once(store, out):
+    assert not refit(store, out=out).whole
+
+
+def recommend_and_refit(run, case):
+    """Seconds and GiB of each."""
+    opening = in_new_process(recommend_once, run)[1:]
+    store = in_new_process(serve_a_day, run, case)[0]
+    return *opening, *in_new_process(refit_once, store, run.with_name("next"))[1:]
+
+
 def list_everyone(run):
     """Users a second, the share of some users' exact top tens that they got, and ms for one."""
     model = lg.load(run)
@@ -108,7 +140,7 @@ def fitted(case, then, ray=None):
         log, run = Path(folder, "log.csv"), Path(folder, "run")
         in_new_process(generate, log, *case)
         disk, seconds, memory = in_new_process(fit, log, run, ray)
-        return seconds, memory, disk, size_of(run), in_new_process(then, run)
+        return seconds, memory, disk, size_of(run), then(run)
 
 
 def named(case):
@@ -120,8 +152,9 @@ def events(is_timed):
     """The last rows carry the line through the two measurements on to a billion events."""
     found = []
     for case in GROWING:
-        *figures, (_, opening, opened) = fitted(case, recommend_once)
-        found.append([*figures, opening, opened])
+        *figures, afterwards = fitted(case, partial(recommend_and_refit, case=case))
+        found.append([*figures, *afterwards])
+        print(found[-1], flush=True)
     small, large = np.array(found)
     billion = (10**9, 10**9 * GROWING[1][1] // GROWING[1][0], 0, 0)
     further = (billion[0] - GROWING[1][0]) / (GROWING[1][0] - GROWING[0][0])
@@ -134,10 +167,11 @@ def events(is_timed):
             large + further * (large - small).clip(0),
         ),
     ]
-    sizes = {1: "`fit`, GiB", 5: "one `recommend`, GiB", 2: "most disk, GiB", 3: "saved, GiB"}
+    sizes = {1: "`fit`, GiB", 5: "one `recommend`, GiB", 7: "`refit`, GiB"}
+    sizes |= {2: "most disk, GiB", 3: "saved, GiB"}
     record("scale", "memory", [r | {sizes[n]: f"{x[n]:.2f}" for n in sizes} for r, x in rows])
     if is_timed:
-        times = {0: "`fit`, s", 4: "opening and one `recommend`, s"}
+        times = {0: "`fit`, s", 4: "opening and one `recommend`, s", 6: "`refit`, s"}
         record("scale", "time", [r | {times[n]: f"{x[n]:,.1f}" for n in times} for r, x in rows])
 
 
@@ -145,7 +179,7 @@ def ray(is_timed):
     from loopback_cluster import loopback_cluster
 
     with loopback_cluster() as address:
-        peaks = [fitted(case, recommend_once, address)[1] for case in GROWING]
+        peaks = [fitted(case, lg.load, address)[1] for case in GROWING]
     rows = [*map(named, GROWING), {"events": "the second over the first", "users": ""}]
     cells = ({"the caller, GiB": f"{each:.2f}"} for each in (*peaks, peaks[1] / peaks[0]))
     record("scale", "ray", [row | cell for row, cell in zip(rows, cells, strict=True)])
@@ -154,7 +188,9 @@ def ray(is_timed):
 def shapes(is_timed):
     rows = []
     for case in SHAPES:
-        seconds, memory, _, _, ((rate, exact, wait), _, _) = fitted(case, list_everyone)
+        seconds, memory, _, _, ((rate, exact, wait), _, _) = fitted(
+            case, partial(in_new_process, list_everyone)
+        )
         rows.append(
             named(case)
             | {

@@ -31,6 +31,20 @@ def test_the_gain_is_that_of_drawing_by_the_softmax():
     assert found[0].estimate == pytest.approx(0.2 * 0.1 * 7 / 8, rel=0.1)  # to first order
 
 
+def test_parts_of_a_log_pool_to_the_whole():
+    random = np.random.default_rng(1)
+    values = random.normal(size=(30_000, 8))
+    outcome = 0.2 * values[:, :1] + random.normal(size=(30_000, 1))
+    parts = [
+        Tilt.of(choices(stop - start), values[start:stop], outcome[start:stop], STRENGTHS)
+        for start, stop in ((0, 2000), (2000, 9000), (9000, 30_000))
+    ]
+    whole = Tilt.of(choices(30_000), values, outcome, STRENGTHS).intervals(np.ones(1))
+    for ours, theirs in zip(Tilt.pooled(parts).intervals(np.ones(1)), whole, strict=True):
+        assert ours.estimate == pytest.approx(theirs.estimate, rel=0.01)
+        assert ours.high - ours.low == pytest.approx(theirs.high - theirs.low, rel=0.1)
+
+
 def test_choosing_the_strength_by_the_band_seldom_finds_a_gain_in_noise():
     chosen = 0
     for seed in range(200):

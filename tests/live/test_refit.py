@@ -1,6 +1,7 @@
 """The next model: its log, its tables, and the loop from the command line."""
 
 import json
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -100,7 +101,16 @@ def test_what_a_request_said_is_read_back_for_a_refit(open_live, small_model, sm
     np.testing.assert_allclose(rows["propensity"], list(shown.values()), atol=1e-6)
 
 
-def test_a_little_traffic_is_added_to_the_model(served, small_model, cli, tmp_path):
+def test_a_log_too_large_for_memory_is_only_added_to(served, small_model, monkeypatch, caplog):
+    monkeypatch.setattr(refit_log, "memory_size", lambda: 100_000)
+    with pytest.raises(lg.InputError, match=r"too many to fit again.*run fit on the log"):
+        refit(served[1], whole=True)
+    monkeypatch.setattr(sys.modules[refit.__module__], "_MOST_GROWTH", 0)
+    assert not refit(served[1]).whole and "A whole fit is due" in caplog.text
+
+
+def test_a_little_traffic_is_added_to_the_model(served, small_model, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("longgame.data.shards.merge._ROWS_AT_ONCE", 700)
     (live, url), parent = served, small_model._fitted
     far = parent.histories.end // 10**6 + 20 * DAY
     live.add_events([{"id": "wrong clock", "user": "w", "item": "i0001", "time": far}])

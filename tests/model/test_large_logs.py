@@ -72,6 +72,19 @@ def test_the_other_shards_sharpen_the_values(path, run, monkeypatch):
 
 
 @pytest.mark.slow
+def test_the_verdict_rests_on_every_shard_as_if_the_log_were_one(path, run):
+    whole = lg.fit(path, **SETTINGS | {"shard_events": 10**6}).report
+    sharded = lg.load(run).report
+    assert sharded["verdict"] == whole["verdict"] == "better"
+    assert sharded["users"] == pytest.approx(whole["users"], rel=0.01)
+    assert sharded["decisions"] == pytest.approx(whole["decisions"], rel=0.05)
+    # At the shortest step, which is the same multiple of the values' spread in both.
+    ours, theirs = (each["step"]["curve"][0]["difference"] for each in (sharded, whole))
+    assert ours["low"] < theirs["high"] and theirs["low"] < ours["high"]
+    assert ours["high"] - ours["low"] == pytest.approx(theirs["high"] - theirs["low"], rel=0.35)
+
+
+@pytest.mark.slow
 def test_mapped_histories_answer_as_those_in_memory_do(run, monkeypatch, tmp_path):
     def answers(model):
         with Live(model, exploration=0) as live:

@@ -11,6 +11,8 @@ def test_values_are_the_weights_times_the_columns(small_model):
     weights = random.normal(size=(5, features.size)).astype("f4")
     by_hand = np.einsum("rmc,rc->rm", columns, weights)
     np.testing.assert_allclose(features.values(pairs, weights), by_hand, atol=1e-3)
+    stack = features.values(pairs, np.stack([weights, -2 * weights]))
+    np.testing.assert_allclose(stack, [by_hand, -2 * by_hand], atol=2e-3)
     shares = random.normal(size=9).astype("f4")
     np.testing.assert_allclose(
         features.mixed(pairs, shares), shares @ features.columns(pairs), atol=1e-3

@@ -32,10 +32,15 @@ def map_array(file: BinaryIO, offset: int, dtype: DTypeLike, shape: tuple[int, .
 def blocks(array: np.ndarray) -> Iterator[np.ndarray]:
     """An array's entries, a block at a time. Going through a mapped one leaves none resident."""
     flat = np.ascontiguousarray(array).reshape(-1)
-    owner: Any = flat
-    while isinstance(owner, np.ndarray | memoryview):
-        owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
     for start in range(0, len(flat), _BLOCK):
         yield flat[start : start + _BLOCK]
-        if isinstance(owner, _Mapping):
-            owner.madvise(mmap.MADV_DONTNEED)
+        release(flat)
+
+
+def release(array: np.ndarray) -> None:
+    """Give back the pages of a mapped array that have been read. Any other is left as it is."""
+    owner: Any = array
+    while isinstance(owner, np.ndarray | memoryview):
+        owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
+    if isinstance(owner, _Mapping):
+        owner.madvise(mmap.MADV_DONTNEED)

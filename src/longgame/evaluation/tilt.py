@@ -6,7 +6,9 @@ The logged item and a few other draws from β are exchangeable, so their softmax
 ratio that has mean 1 and a small bound. The gain sums (ratio − 1) × the outcome's residual.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -26,6 +28,7 @@ class Tilt:
     gains: np.ndarray
     effective_share: np.ndarray  # of the decisions, by strength
     inflation: float  # of the variance
+    sessions: int
 
     @classmethod
     def of(
@@ -39,14 +42,28 @@ class Tilt:
         """`values` go with the choices' items, and must have been learnt from other users."""
         users = np.unique(choices.user, return_inverse=True)[1]
         group = (np.random.default_rng(0).permutation(users.max() + 1) % _MOST_GROUPS)[users]
-        weight = choices.weight / choices.weight.mean() / len(np.unique(choices.session))
+        sessions = len(np.unique(choices.session))
+        weight = choices.weight / choices.weight.mean() / sessions
         by_group = sparse.csr_array((weight, (group, np.arange(len(group)))))
         gains, effective = [], []
         for strength in strengths:
             ratio = values.shape[1] * softmax(np.float32(strength) * values, axis=1)[:, 0]
             gains.append(by_group @ ((ratio - ratio.mean())[:, None] * residuals))
             effective.append(ratio.mean() ** 2 / max((ratio**2).mean(), 1e-12))
-        return cls(strengths, np.stack(gains, axis=1), np.array(effective), inflation)
+        return cls(strengths, np.stack(gains, axis=1), np.array(effective), inflation, sessions)
+
+    @classmethod
+    def pooled(cls, parts: Sequence["Tilt"]) -> "Tilt":
+        """Over the users of all the parts, which have the same strengths and no user in common."""
+        sessions, first = [part.sessions for part in parts], parts[0]
+        gains = np.zeros((_MOST_GROUPS, *first.gains.shape[1:]))
+        filled = 0
+        for part in parts:
+            groups = (filled + np.arange(len(part.gains))) % _MOST_GROUPS
+            gains[groups] += part.gains * part.sessions / sum(sessions)
+            filled += len(part.gains)
+        effective = np.average([part.effective_share for part in parts], 0, sessions)
+        return cls(first.strengths, gains[:filled], effective, first.inflation, sum(sessions))
 
     def intervals(self, weights: np.ndarray) -> list[Interval]:
         """For a weighted sum of the outcomes. They hold at 95% for all of the strengths at once,
@@ -60,6 +77,19 @@ class Tilt:
         return [
             Interval(m, m - r, m + r) for m, r in zip(mean.tolist(), reach.tolist(), strict=True)
         ]
+
+
+class Elsewhere(NamedTuple):
+    """The same tilt, on users whose choices are not at hand."""
+
+    tilt: Tilt | None = None
+    users: int = 0
+    decisions: int = 0
+
+    def plus(self, other: "Elsewhere") -> "Elsewhere":
+        tilts = [each.tilt for each in (self, other) if each.tilt]
+        tilt = Tilt.pooled(tilts) if tilts else None
+        return Elsewhere(tilt, self.users + other.users, self.decisions + other.decisions)
 
 
 def cross_fitting_inflation(fold_means: np.ndarray, gram: np.ndarray) -> float:

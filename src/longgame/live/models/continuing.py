@@ -6,12 +6,17 @@ verdict stay those of the last whole fit.
 """
 
 import json
+import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from longgame.core.mapped import release
+from longgame.data.shards.merge import interleaved
 from longgame.data.timeline import Timeline
 from longgame.live.catalogue import LiveCatalogue
 from longgame.live.learning.learnt import with_slots
@@ -97,18 +102,35 @@ def _spliced(
     described = np.zeros((len(ids), features.shape[1]), old.user_features.dtype)
     described[theirs[stays]], described[ours] = old.user_features[stays], features
 
-    kept = stays[old.timeline.user]
-    user, owner = theirs[old.timeline.user[kept]], ours[pasts.user]
-    places = np.searchsorted(user, owner)
-    item, time, feedback = (
-        np.insert(getattr(old.timeline, name)[kept], places, getattr(pasts, name))
-        for name in ("item", "time", "feedback")
+    sizes = np.bincount(ours[pasts.user], minlength=len(ids))
+    sizes[theirs[stays]] = np.diff(old.bounds)[stays]
+    own_bounds = np.searchsorted(pasts.user, np.arange(len(users) + 1))
+    sources = (
+        partial(_of_users, old.timeline, old.bounds, theirs, stays),
+        partial(_of_users, pasts, own_bounds, ours, np.ones(len(users), bool)),
     )
-    before, now = (np.diff(x, prepend=-1) != 0 for x in (old.timeline.session[kept], pasts.session))
-    session = np.insert(before, places, now).cumsum(dtype="i4") - 1
-    timeline = Timeline(np.insert(user, places, owner), item, time, session, feedback)
+    with tempfile.TemporaryDirectory() as folder:  # the mapped arrays outlive their files
+        timeline = interleaved(sources, sizes, Path(folder))
     end = int(pasts.time.max(initial=old.end))
     return replace(old, user_ids=ids, user_features=described, timeline=timeline, end=end)
+
+
+def _of_users(
+    timeline: Timeline,
+    bounds: np.ndarray,
+    codes: np.ndarray,
+    stays: np.ndarray,
+    first: int,
+    stop: int,
+) -> dict[str, np.ndarray]:
+    """The events of the users who stay, and whose new `codes` are from `first` up to `stop`."""
+    part = timeline.select(slice(*bounds[np.searchsorted(codes, [first, stop])]))
+    kept = stays[part.user]
+    columns = {name: getattr(part, name)[kept] for name in ("item", "time", "session", "feedback")}
+    columns["user"] = codes[part.user[kept]]
+    for name in columns:
+        release(getattr(timeline, name))
+    return columns
 
 
 def _values(

@@ -218,7 +218,7 @@ def _next(
     if is_due and lack:
         logger.warning("A whole fit is due, but the traffic is only added. %s", lack)
     facts = {"parent": version, "position": position, "new_rows": new_rows}
-    facts["launch"] = _launch(parent).time
+    facts["launch"] = list(Launch.of(parent))
     if whole or (is_due and not lack):
         traffic = refit_log.traffic_rows(store, parent, 0, position) if after else traffic
         fitted = _fit(store, parent, refit_log.traffic_table(traffic), given, settings, folder)
@@ -227,11 +227,6 @@ def _next(
         fitted = continued(store, parent, traffic, given.function, settings.training.steps)
         facts |= {"whole": False, "last_whole": [size, end]}
     return replace(fitted, report={**fitted.report, "refit": facts})
-
-
-def _launch(model: Fitted) -> Launch:
-    """The end of the first model's log, which each refit hands on."""
-    return Launch(model.report.get("refit", {}).get("launch", int(model.histories.end)))
 
 
 def _fit(
@@ -258,7 +253,7 @@ def _fit(
     tables = SideTables(item_table, described, refit_log.item_vector_table(parent))
 
     ground = lay_groundwork(
-        events, settings, tables, function, folder=folder, launch=_launch(parent)
+        events, settings, tables, function, folder=folder, launch=Launch.of(parent)
     )
     fitted = judged_model(ground, scorer_of(ground, settings, folder), settings)
     scorer = fitted.scorer

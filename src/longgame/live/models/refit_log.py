@@ -14,6 +14,8 @@ import numpy as np
 import polars as pl
 
 from longgame.core.errors import InputError
+from longgame.core.mapped import blocks
+from longgame.core.resource_checks import memory_size
 from longgame.data.event_log import EventLog
 from longgame.data.read import read_log
 from longgame.live.catalogue import as_cell, encode_features
@@ -25,6 +27,7 @@ from longgame.model.fitted import Fitted
 from longgame.state.features import FeatureEncoder
 
 _USERS_AT_ONCE = 5_000
+_MEMORY_AN_EVENT = 400  # bytes, while the log is put together as a table of text
 _OUTLIER = 2  # ranges of the usual feedback
 _KEY = ["user", "item", "time"]
 _CONTEXT = "context."
@@ -81,8 +84,8 @@ def traffic_table(traffic: Sequence[Row]) -> pl.DataFrame:
 
 def _feedback_limits(fitted: Fitted, live: pl.Series) -> tuple[float, float]:
     """One huge reward must not set the scale of the next model's feedback."""
-    logged = fitted.histories.timeline.feedback
-    usual = np.array([each.reduce(logged, initial=0) for each in (np.fmin, np.fmax)])
+    logged = blocks(fitted.histories.timeline.feedback)
+    usual = np.array([end.reduce(part, initial=0) for part in logged for end in (np.fmin, np.fmax)])
     if live.count():
         usual = np.append(usual, [live.quantile(share, "nearest") for share in (0.01, 0.99)])
     reach = _OUTLIER * (float(np.ptp(usual)) or 1)
@@ -146,7 +149,12 @@ def unseen_rows(fitted: Fitted, traffic: Sequence[Row]) -> int:
 
 
 def lacking(fitted: Fitted, *, has_log: bool, has_items: bool) -> str | None:
-    """What a whole fit would need, and the model does not keep."""
+    """What a whole fit would need, and does not have."""
+    if _MEMORY_AN_EVENT * (events := len(fitted.histories.timeline)) > memory_size():
+        return (
+            f"The model's {events:,} events are too many to fit again in this machine's memory. "
+            "For a whole fit, run fit on the log and a dump of the store, and promote the result."
+        )
     counted = {*fitted.rule.weights, *(fitted.settings.get("floors") or ())}
     if not has_log and (needed := counted & {*fitted.columns.metrics}):
         return (

@@ -149,6 +149,7 @@ def judged_model(ground: Groundwork, half: ValueScorer, settings: FitSettings) -
             fit = priced(fit, step, trials(scorer, step), floors, gamma)
             step, weight = _step(ground, fit, half, settings)
             scorer = replace(half, value=fit.model, critic_weight=weight)
+        step = replace(step, elsewhere=fit.elsewhere(step.strengths))
         validation, *newcomers = trials(scorer, step)
         is_plain = given.departure == 0 or settings.algorithm in ("imitation", "cvae")
         wanted = 0.0 if is_plain and given.strength is None else given.strength
@@ -200,8 +201,9 @@ def _step(
 ) -> tuple[Step, float]:
     """The step to judge, and the weight that the critic has in it."""
     values, item_values, inflation = fit.cross_fitted()
-    # The critic knows only the reward, so it could undo what a floor is held by.
-    heard = replace(half, policy=None) if settings.log.floors else half
+    # The critic knows only the reward, so it could undo what a floor is held by. And it has seen
+    # one shard, so it is not judged on the rest.
+    heard = replace(half, policy=None) if settings.log.floors or fit.shards else half
     weight, added = critic_weight(heard, ground.log, fit, values)
     step = Step(
         period=ground.period(*range(len(fit.without_fold))),
@@ -216,7 +218,8 @@ def _step(
         is_chosen=ground.prepared.is_chosen,
         inflation=inflation,
     )
-    return step, weight
+    launch = ground.prepared.launch
+    return launch.judging(step) if launch else step, weight
 
 
 def _unlearnt(findings: Findings, missing: str) -> Findings:

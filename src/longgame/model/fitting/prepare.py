@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -10,7 +10,6 @@ import polars as pl
 from longgame.core.errors import InputError
 from longgame.data.event_log import EventLog
 from longgame.data.timeline import Split, Timeline
-from longgame.model.fitting.launch import Launch
 from longgame.model.settings import LogSettings
 from longgame.ranking.candidates import Repeats
 from longgame.ranking.catalogue import Catalogue, as_text
@@ -23,6 +22,9 @@ from longgame.state.popularity import popularity_at
 from longgame.state.text import TextEncoder
 from longgame.value.choices import FOLDS
 from longgame.value.rewards import Outcomes, RewardFunction, RewardRule
+
+if TYPE_CHECKING:
+    from longgame.model.fitting.launch import Launch
 
 _FEWEST_TRAINING_EVENTS = 10
 _REPEAT_SHARE = 0.02  # below it, repeats are slips such as a changed rating
@@ -52,7 +54,7 @@ class Prepared:
     function: RewardFunction | None
     outcomes: Outcomes
     watched_until: np.ndarray | int  # for each session, or for all
-    launch: Launch | None
+    launch: "Launch | None"
     repeats: Repeats
     is_chosen: bool  # whether the log records people's own choices, and not what they were shown
     fold: np.ndarray  # by user
@@ -63,7 +65,7 @@ def prepare(
     settings: LogSettings,
     tables: SideTables,
     function: RewardFunction | None = None,
-    launch: Launch | None = None,
+    launch: "Launch | None" = None,
 ) -> Prepared:
     timeline = Timeline.of(events)
     split = Split.of(timeline.time, settings.held_out)

@@ -6,9 +6,9 @@ from functools import reduce
 
 import numpy as np
 
-from longgame.evaluation.tilt import cross_fitting_inflation
+from longgame.evaluation.tilt import Elsewhere, cross_fitting_inflation
 from longgame.evaluation.verdict import FEWEST_USERS
-from longgame.model.fitting.other_shards import OtherShards
+from longgame.model.fitting.other_shards import Job, OtherShards
 from longgame.model.fitting.prepare import Prepared
 from longgame.model.settings import FitSettings
 from longgame.state.feature_context import FeatureContext, chunks, some_rows, some_users
@@ -35,6 +35,7 @@ class ValueFit:
     fold: np.ndarray
     without_fold: list[Posterior]
     of_half: list[Posterior]  # from the even folds, and from the odd
+    shards: tuple[OtherShards, Job] | None = None  # those beyond `choices`, in a large log
 
     def weighing(self, kinds: Mapping[str, float], gamma: float) -> "ValueFit":
         weights = self.model.rule.weights(kinds, gamma)
@@ -48,7 +49,7 @@ class ValueFit:
         state, and the factor by which such values make an estimate's variance larger."""
         pairs = self.choices.pairs
         values, plain = np.zeros(pairs.items.shape, "f4"), np.zeros(len(self.fold))
-        models = [replace(self.model, posterior=each) for each in self.without_fold]
+        models = self._without_fold()
         for number, model in enumerate(models):
             rows = np.flatnonzero(self.fold == number)
             plain[rows] = model.item_values[pairs.items[rows, 0]]
@@ -56,6 +57,16 @@ class ValueFit:
                 values[rows[part]] = model.values(pairs.select(rows[part]))
         means = np.array([model.belief.mean for model in models], np.float64)
         return values, plain, cross_fitting_inflation(means, self.model.evidence.gram)
+
+    def elsewhere(self, strengths: np.ndarray) -> Elsewhere:
+        """The gain of a step on the other shards' users. It takes a pass over them."""
+        if self.shards is None:
+            return Elsewhere()
+        others, job = self.shards
+        return others.judged(job, self._without_fold(), strengths)
+
+    def _without_fold(self) -> list[ValueModel]:
+        return [replace(self.model, posterior=each) for each in self.without_fold]
 
 
 def fit_values(
@@ -112,11 +123,11 @@ def fit_values(
         evidence_of(features, choices.select(fold == number), residuals[fold == number])
         for number in range(FOLDS)
     ]
+    shards = None
     if others is not None and others.log.others:
         limits = prepared.split.end, settings.log.value_events
-        shares, more = others.add_evidence(
-            shares, source, baseline, prepared.catalogue.ids, *limits
-        )
+        shards = others, others.job(source, baseline, prepared.catalogue.ids, *limits)
+        shares, more = others.add_evidence(shares, shards[1])
         events = events + more
     whole, groups = reduce(Evidence.plus, shares), features.prior_groups
     kinds = {STAYING, *prepared.rule.weights, *(settings.log.floors or ())}
@@ -134,5 +145,7 @@ def fit_values(
     )
     rests = (whole.plus(share, -1) for share in shares)
     halves = (reduce(Evidence.plus, shares[first::2]) for first in (0, 1))
-    posteriors = ([Posterior.of(e, groups, counted, 0) for e in each] for each in (rests, halves))
-    return ValueFit(model, choices, residuals, fold, *posteriors)
+    without_fold, of_half = (
+        [Posterior.of(e, groups, counted, 0) for e in each] for each in (rests, halves)
+    )
+    return ValueFit(model, choices, residuals, fold, without_fold, of_half, shards)

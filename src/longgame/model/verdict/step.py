@@ -9,7 +9,7 @@ import numpy as np
 
 from longgame.evaluation.confounding import Confounding, confounding
 from longgame.evaluation.intervals import Interval
-from longgame.evaluation.tilt import Tilt
+from longgame.evaluation.tilt import Elsewhere, Tilt
 from longgame.evaluation.verdict import (
     FEWEST_USERS,
     HOLDOUT,
@@ -27,7 +27,7 @@ from longgame.value.outcomes import OutcomeRule
 ASSOCIATIONS = (
     "Effects here are associations: this log seems to record what people chose, not what they saw."
 )
-_NEARLY_CERTAIN = 0.99
+NEARLY_CERTAIN = 0.99
 _MOST_PREDICTABLE, _MOST_PREDICTABLE_IF_SORTED = 0.6, 0.25
 _RANDOMISE = (
     "Sample each list from its scores, at a temperature that costs about 5% of the hit rate "
@@ -43,6 +43,7 @@ class Step:
     """Logged choices with values that other users' evidence gave them.
 
     `item_values` are the shown items' whatever the state, and `reward` is each session's.
+    `is_randomised` says that the service sampled the lists, so no hidden cause chose them.
     """
 
     period: LoggedPeriod
@@ -56,10 +57,13 @@ class Step:
     strengths: np.ndarray
     is_chosen: bool
     inflation: float = 1.0
+    elsewhere: Elsewhere = Elsewhere()  # noqa: RUF009
+    is_randomised: bool = False
 
     @cached_property
     def tilt(self) -> Tilt:
-        return Tilt.of(self.choices, self.values, self.residuals, self.strengths, self.inflation)
+        own = Tilt.of(self.choices, self.values, self.residuals, self.strengths, self.inflation)
+        return Tilt.pooled([own, self.elsewhere.tilt]) if self.elsewhere.tilt else own
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -92,6 +96,8 @@ class Step:
                 detail,
                 f"Use a log with {FEWEST_USERS} users at the very least.",
             )
+        if self.is_randomised:
+            return None
         if self._is_deterministic():
             detail = (
                 "the ranker that made this log leaves almost nothing to chance, so what an item "
@@ -121,7 +127,8 @@ class Step:
         ]
         shared: dict[str, Any] = {
             "users": self._users,
-            "decisions": int(self.period.is_decision[self.choices.rows].sum()),
+            "decisions": int(self.period.is_decision[self.choices.rows].sum())
+            + self.elsewhere.decisions,
             "propensities": served.propensities,
             "guardrails": served.guardrails,
         }
@@ -208,7 +215,8 @@ class Step:
 
     @cached_property
     def _users(self) -> int:
-        return len(np.unique(self.choices.user[self.period.is_decision[self.choices.rows]]))
+        own = np.unique(self.choices.user[self.period.is_decision[self.choices.rows]])
+        return len(own) + self.elsewhere.users
 
     @property
     def _is_fragile(self) -> bool:
@@ -218,19 +226,11 @@ class Step:
     def _is_sorted(self) -> bool:
         """Whether the logged lists are in the order of their scores, with no sign of sampling."""
         log, propensity = self.period.log, self.period.propensity
-        if log.score is None or (propensity is not None and (propensity < _NEARLY_CERTAIN).any()):
+        if log.score is None or (propensity is not None and (propensity < NEARLY_CERTAIN).any()):
             return False
         rows = self.choices.rows
         later = rows[rows > log.timeline.ties[0][rows]]
         return bool(len(later) and (log.score[later] > log.score[later - 1]).mean() < 0.01)
-
-    @property
-    def _sampled_users(self) -> int:
-        """In a refit's log, the traffic has probabilities even if the original log had none."""
-        if "propensity" not in (events := self.period.events.events):
-            return 0
-        propensity = events["propensity"].to_numpy()[self.period.source[self.choices.rows]]
-        return len(np.unique(self.choices.user[propensity < _NEARLY_CERTAIN]))
 
     def _is_deterministic(self) -> bool:
         rows, timeline, propensity = (
@@ -239,8 +239,8 @@ class Step:
             self.period.propensity,
         )
         if propensity is not None and np.isfinite(propensity[rows]).any():
-            return bool((propensity[rows] < _NEARLY_CERTAIN).mean() < 0.001)
-        if self.is_chosen or self._sampled_users >= FEWEST_USERS:
+            return bool((propensity[rows] < NEARLY_CERTAIN).mean() < 0.001)
+        if self.is_chosen:
             return False
         # How often the reconstructed behaviour draws an item that the list did hold.
         request, items = timeline.ties[0][rows].astype(np.int64) << 32, self.choices.pairs.items
