@@ -45,17 +45,17 @@ ABLATIONS = {
 _FAST = {"critic_learning_rate": 3e-3, "layer_norm": True}
 _PEER_FAST = dict.fromkeys(("actor_learning_rate", "critic_learning_rate"), 1e-3)
 _WIDE = {"latent_clip": 2, "kl_weight": 0.5, **_FAST}
-# A bold and a cautious setting of each. Until --tune has run, the first is used.
+# Three settings of each, from bold to cautious. Until --tune has run, the first is used.
 GRIDS = {
     "imitation": [{}],
-    "td3+bc": [{"alpha": alpha, **_FAST} for alpha in (10, 2.5)],
-    "iql": [{"beta": beta, **_FAST} for beta in (10, 3)],
-    "bcq": [{"perturbation": bound, **_WIDE} for bound in (0.3, 0.05)],
-    "rebrac": [{"actor_penalty": weight, **_FAST} for weight in (0.01, 0.1)],
+    "td3+bc": [{"alpha": 10, **_FAST}, {"alpha": 2.5, **_FAST}, {}],
+    "iql": [{"beta": 10, **_FAST}, {"beta": 3, **_FAST}, {}],
+    "bcq": [{"perturbation": 0.3, **_WIDE}, {"perturbation": 0.05, **_WIDE}, {}],
+    "rebrac": [{"actor_penalty": weight, **_FAST} for weight in (0.01, 0.1, 0.5)],
     "td3": [_FAST],
     "ddpg": [_FAST],
-    "d3rlpy td3+bc": [{"alpha": alpha, **_PEER_FAST} for alpha in (10, 2.5)],
-    "d3rlpy iql": [{"weight_temp": beta, **_PEER_FAST} for beta in (10, 3)],
+    "d3rlpy td3+bc": [{"alpha": alpha, **_PEER_FAST} for alpha in (10, 2.5, 0.5)],
+    "d3rlpy iql": [{"weight_temp": beta, **_PEER_FAST} for beta in (10, 3, 1)],
 }
 METHODS = ["resact", "myopic", *GRIDS, *ABLATIONS]
 

@@ -103,7 +103,7 @@ TASKS = {
     "SingleItem-slow-state": Task(
         lambda: NoisyTastes(_single()), mean_tastes, 0.2, 400, 64, slow_dims=TOPICS * COPIES
     ),
-    "Pendulum-two-policies": Task(_pendulum, swing_up_or_brake, 0.2, 250, 32),
+    "Pendulum-two-policies": Task(_pendulum, swing_up_or_brake, 0.2, 250, 32, develop=True),
     "HalfCheetah-narrow": Task(
         partial(control, "HalfCheetah-v5"), gait("HalfCheetah-v5"), 0.1, 50, 8
     ),

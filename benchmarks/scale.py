@@ -31,6 +31,7 @@ _EVENTS_AT_ONCE, _LISTED_USERS = 2_500_000, 200
 
 # Events, users, items, and how many of the events are one user's.
 GROWING = [(10_000_000, 100_000, 50_000, 0), (100_000_000, 1_000_000, 50_000, 0)]
+WITH_RAY = [(5_000_000, 50_000, 50_000, 0), (50_000_000, 500_000, 50_000, 0)]
 SHAPES = [
     (100_000, 2000, 10_000, 0),
     (2_500_000, 100_000, 50_000, 0),
@@ -179,8 +180,8 @@ def ray(is_timed):
     from loopback_cluster import loopback_cluster
 
     with loopback_cluster() as address:
-        peaks = [fitted(case, lg.load, address)[1] for case in GROWING]
-    rows = [*map(named, GROWING), {"events": "the second over the first", "users": ""}]
+        peaks = [fitted(case, lg.load, address)[1] for case in WITH_RAY]
+    rows = [*map(named, WITH_RAY), {"events": "the second over the first", "users": ""}]
     cells = ({"the caller, GiB": f"{each:.2f}"} for each in (*peaks, peaks[1] / peaks[0]))
     record("scale", "ray", [row | cell for row, cell in zip(rows, cells, strict=True)])
 

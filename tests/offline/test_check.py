@@ -96,10 +96,28 @@ def test_the_price_is_the_critics_noise_over_their_signal():
     assert float(noisy.agreement) == pytest.approx(np.corrcoef(critics)[0, 1], abs=0.01)
 
 
-def test_the_critics_value_the_log_and_not_their_own_favourite():
-    """So their errors are not fed back. The log earns −0.41 a step, and the best action 0."""
-    policy = lg.train(one_shot(hill), held_out=0, **SETTINGS)
+def test_with_no_residual_in_their_target_the_critics_value_the_log():
+    """The log earns −0.41 a step, and the best action 0."""
+    policy = lg.train(one_shot(hill), held_out=0, target_step=0, target_noise=0.3, **SETTINGS)
     assert policy.training_curve[-1]["q"] == pytest.approx(-0.41 / (1 - 0.5), abs=0.12)
+
+
+@pytest.mark.slow
+def test_a_log_of_two_policies_gives_the_better_one_and_not_their_average():
+    """Each episode plays −1 or +1 throughout. More pays more, but anything between is a cliff."""
+    random, rows = np.random.default_rng(0), 6000
+    state = random.uniform(-1, 1, (rows + 1, 2))
+    action = random.choice([-1, 1], rows // 20).repeat(20) + 0.05 * random.normal(size=rows)
+    data = lg.Transitions(
+        state=state[:-1],
+        action=action,
+        reward=action - 5 * (abs(action) < 0.7) + 0.3 * random.normal(size=rows),
+        next_state=state[1:],
+        terminated=np.zeros(rows),
+        truncated=np.arange(rows) % 20 == 19,
+    )
+    actions = lg.train(data, **SETTINGS).act(state[:500])
+    assert 0.85 < actions.min() and actions.max() < 1.25
 
 
 @pytest.mark.parametrize(("length", "users"), [(20, 100), (20, 2), (20, 0), (10_000, 0), (1, 0)])

@@ -93,6 +93,10 @@ class Algorithm(ABC, Generic[OwnSettings]):
         """Policies between this one and the log, by their share of the way, for `train` to try."""
         return {}
 
+    def selection_alone(self, nets: Nets) -> Nets | None:
+        """The policy that only chooses among samples of the logged behaviour, if there is one."""
+        return None
+
     @property
     def splits_data(self) -> bool:
         """Whether each quarter of a batch must always come from the same quarter of the rows."""

@@ -8,6 +8,9 @@ memorised then counts for nothing.
 
 No estimate can vouch for actions that the log never tried, so the distance decides first, and
 so does where the policy leads (`dynamics.py`).
+
+A shorter step moves toward the log's usual action. Where several policies made the log, that is an
+average which none of them played, so choosing among their own actions is tried first.
 """
 
 from collections.abc import Callable
@@ -31,6 +34,7 @@ from longgame.offline.trained import Trained
 MOST_OUTSIDE = 0.25
 # The log's own deviations are random and cancel. A policy's repeat, so they should be no larger.
 _FURTHEST = 1.0
+_PERSISTENT = 0.5  # the correlation of successive deviations, above which they are no mere noise
 _COVERED = 0.99  # the share of logged actions that count as covered
 _MEMORY = 0.7  # λ of the returns
 _JUDGED_STATES = 2048
@@ -45,7 +49,7 @@ class Check:
     """What `train` found on the episodes that it kept back.
 
     Attributes:
-        step: The share of ResAct's learnt change that the policy uses, from 0 to 1.
+        step: The share of ResAct's learnt residual that the policy uses, from 0 to 1.
         gain: The estimated reward a step, less the logging policy's.
         low: The lower end of the gain's 95% interval.
         high: Its upper end.
@@ -123,15 +127,30 @@ def checked(
     found = [at(step, nets) for step, nets in ({1.0: trained.nets} | shorter).items()]
     # Half way down the interval is about one standard error.
     found.sort(key=lambda each: each[1].gain + each[1].low, reverse=True)
+    alone = trained.algorithm.selection_alone(trained.nets) if may_shorten else None
+    chooser = None
+    if alone and _persistence(steps.action - behaviour(steps.state)[:, 0], held) > _PERSISTENT:
+        chooser, check = at(0.0, alone)
+        found.sort(key=lambda each: each[1].step < 1)
+        found.insert(1, (chooser, check))
+
     is_patient, refused = trained.algorithm.settings.gamma >= _PATIENT, []
     for policy, check in found:
-        outlook = dynamics.outlook(partial(choose, policy)) if check.step else Outlook()
+        is_usual = not check.step and policy is not chooser
+        outlook = Outlook() if is_usual else dynamics.outlook(partial(choose, policy))
         check = replace(check, outside=max(check.outside, outlook.strays))
-        is_near = check.outside <= MOST_OUTSIDE and check.distance <= _FURTHEST
-        if is_near and not (outlook.loses and is_patient):
+        is_near = check.distance <= _FURTHEST or policy is chooser
+        if is_near and check.outside <= MOST_OUTSIDE and not (outlook.loses and is_patient):
             return policy, check
         refused.append((policy, check))
     return min(refused, key=lambda each: each[1].outside)
+
+
+def _persistence(deviations: np.ndarray, held: HeldOut) -> float:
+    """The correlation of a logged action's deviation from the usual with the next one's."""
+    rows = np.flatnonzero(held.continues)
+    now, then = deviations[rows], deviations[rows + 1]
+    return float((now * then).sum() / max(np.linalg.norm(now) * np.linalg.norm(then), 1e-12))
 
 
 class _RefittedValues:

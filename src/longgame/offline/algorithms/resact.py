@@ -193,6 +193,12 @@ class ResAct(Algorithm[ResActSettings]):
         }
         return {step: nets._replace(actor=actor) for step, actor in actors.items()}
 
+    def selection_alone(self, nets: Nets) -> Nets | None:
+        if self.shape.has_items or not self.settings.vae:
+            return None
+        silent = jax.tree.map(jnp.zeros_like, nets.actor.residual)
+        return nets._replace(actor=nets.actor._replace(residual=silent))
+
     def _policy(
         self, actor: Actor, state: States, latents: jax.Array, step: Any, space: Space
     ) -> Actions:
