@@ -150,7 +150,8 @@ def main(arguments=None):
         for settings in GRIDS.get(method, ()) if args.tune else [chosen_settings(method)]:
             cell(task, method, settings, steps, seed)
     if args.tables or min(args.seeds) < DEVELOP_SEED:
-        offline_tables.write({name: chosen_settings(name) for name in METHODS}, ABLATIONS)
+        chosen = {name: chosen_settings(name) for name in METHODS}
+        offline_tables.write(chosen, ABLATIONS, TUNING_STEPS)
 
 
 if __name__ == "__main__":

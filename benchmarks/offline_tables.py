@@ -1,7 +1,6 @@
 """The finished cells of `offline_rl.py`, and the manual's tables of them."""
 
 import json
-from itertools import product
 
 import numpy as np
 from offline_tasks import TASKS
@@ -34,80 +33,84 @@ def reported(**key):
     return [cell for cell in cells(**key) if cell["seed"] < 100]
 
 
-def summary(runs, less=0):
-    """The mean return, and its standard error over episodes and seeds."""
+def summary(runs, less=0, sign=""):
     if not runs:
         return ""
     if any("diverged" in run for run in runs):
         return "diverged"
+    mean, error = _mean_and_error(runs, less)
+    digits = int(abs(np.mean(runs[0]["returns"])) < 100 and error < 5)
+    return f"{mean:{sign}.{digits}f} ± {error:.{digits}f}"
+
+
+def _mean_and_error(runs, less):
+    """The error is over episodes and seeds."""
     returns = np.array([run["returns"] for run in runs]) - less
     variance = returns.mean(0).var(ddof=1) / returns.shape[1]
     if len(runs) > 1:
         variance += returns.mean(1).var(ddof=1) / len(runs)
-    digits = int(variance < 25)
-    return f"{returns.mean():.{digits}f} ± {variance**0.5:.{digits}f}"
+    return returns.mean(), variance**0.5
 
 
-def _checks(runs):
-    checks = [run["check"] for run in runs if run.get("check")]
-    return {
-        "step taken": ", ".join(f"{check['step']:g}" for check in checks),
-        "estimated gain a step": ", ".join(f"{check['gain']:.2f}" for check in checks),
-    }
+def is_below(runs, task):
+    """Whether the runs earn less than the log, by two standard errors or more."""
+    if any("diverged" in run for run in runs):
+        return True
+    gain, error = _mean_and_error(runs, reference(task, "log"))
+    return gain < -2 * error
 
 
-def write(settings, ablations):
-    """`settings` holds each method's chosen ones. A cell that was not run is left empty."""
+def write(settings, ablations, steps):
+    """`settings` holds each method's chosen ones, and `steps` is where methods are compared.
 
-    def runs(task, method, steps):
+    A cell that was not run is left empty.
+    """
+
+    def runs(task, method, steps=steps):
         return reported(task=task, method=method, settings=settings[method], steps=steps)
 
-    def side_by_side(methods):
-        methods = [name for name in methods if any(runs(task, name, n) for task, n in places)]
-        return [
-            {"task": task, "steps": f"{steps:,}"}
-            | {
-                name: f"{summary(found)} ({len(found)})" if found else ""
-                for name in ("resact", *methods)
-                for found in [runs(task, name, steps)]
-            }
-            for task, steps in places
-            if any(runs(task, name, steps) for name in methods)
-        ]
+    def beside_the_log(task, steps):
+        if not (found := runs(task, "resact", steps)):
+            return ""
+        gain = summary(found, reference(task, "log"), "+")
+        return f"{_mean(found)} ({gain}) ×{len(found)}"
 
-    def means(method, steps):
-        """Over the tasks on which both the method and ResAct were run."""
-        pairs = [[runs(task, name, steps) for name in (method, "resact")] for task in TASKS]
-        return [[np.mean(list(map(normalised, side))) for side in p] for p in pairs if all(p)]
+    def scores(method):
+        found = {task: runs(task, method) for task in compared}
+        scores = [np.mean(list(map(normalised, each))) for each in found.values()]
+        return {
+            "method": method,
+            "seeds": min(map(len, found.values())),
+            "mean": f"{np.mean(scores):.2f}",
+            "median": f"{np.median(scores):.2f}",
+            "tasks clearly below the log": sum(is_below(found[task], task) for task in compared),
+        }
 
-    lengths = sorted({cell["steps"] for cell in reported()} - {0})
-    places = list(product(TASKS, lengths))
-    baselines = [name for name in settings if name not in ("resact", *ablations)]
+    compared = [name for name, task in TASKS.items() if not task.items]
+    methods = [m for m in settings if m not in ablations and all(runs(t, m) for t in compared)]
+    lengths = sorted({cell["steps"] for cell in reported(method="resact")})
+    ablated = [task for task in TASKS if any(runs(task, name) for name in ablations)]
     tables = {
         "resact": [
-            {
-                "task": task + " †" * TASKS[task].develop,
-                "random": f"{reference(task, 'random').mean():.0f}",
-                "the log": f"{reference(task, 'log').mean():.0f}",
-                "steps": f"{steps:,}",
-                "seeds": len(found),
-                "ResAct": summary(found),
-                "less the log": summary(found, less=reference(task, "log")),
-                **_checks(found),
-            }
-            for task, steps in places
-            if (found := runs(task, "resact", steps))
+            {"task": task + " †" * TASKS[task].develop}
+            | {name: f"{reference(task, name).mean():.0f}" for name in ("random", "log")}
+            | {f"{length:,} steps": beside_the_log(task, length) for length in lengths}
+            for task in TASKS
+            if reported(task=task, method="resact")
         ],
-        "baselines": side_by_side(baselines),
-        "normalised": [
-            {"method": method, "steps": f"{steps:,}", "tasks": len(scores)}
-            | {"its mean": f"{np.mean(scores, 0)[0]:.2f}"}
-            | {"ResAct's mean": f"{np.mean(scores, 0)[1]:.2f}"}
-            for method, steps in product(baselines, lengths)
-            if (scores := means(method, steps))
+        "normalised": sorted(map(scores, methods), key=lambda row: -float(row["mean"])),
+        "baselines": [
+            {"task": task} | {method: _mean(runs(task, method)) for method in methods}
+            for task in compared
         ],
-        "ablations": side_by_side(ablations),
+        "ablations": [
+            {"": name} | {task: summary(runs(task, name)) for task in ablated}
+            for name in ("resact", *ablations)
+        ],
     }
     for name, table in tables.items():
-        if table:
-            record("offline_rl", name, table)
+        record("offline_rl", name, table)
+
+
+def _mean(runs):
+    return summary(runs).partition(" ±")[0]

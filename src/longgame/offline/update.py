@@ -100,23 +100,28 @@ def _round(
         rate, decay = pace * settings.critic_learning_rate, settings.critic_weight_decay
         return _descend(critic, gradient, moments, rate, decay), metrics
 
-    if critic is not None and settings.actor_every > 1:
-        (critic, critic_moments), _ = jax.lax.scan(
-            lambda carry, drawn: critic_step(carry, batch(drawn[0]), drawn[1]),
-            (critic, critic_moments),
-            (draws[:-1], critic_keys[:-1]),
-        )
+    def repeated(carry: tuple[Any, Any], drawn: tuple[jax.Array, jax.Array]) -> Any:
+        after, metrics = critic_step(carry[1], batch(drawn[0]), drawn[1])
+        return (carry[1][0], after), metrics
 
-    # The actor's step and the critic's last one start from the same weights and batch, so the
-    # compiler runs once any pass that they share.
-    steps, metrics = batch(draws[-1]), {}
+    # The actor's step and the critic's last one start from the same weights and batch. With one
+    # step of each, the compiler then runs once any pass that they share. With more, a loop over all
+    # of the critic's steps is compiled once.
+    steps, before, metrics = batch(draws[-1]), critic, {}
+    if critic is not None and settings.actor_every > 1:
+        start = critic, (critic, critic_moments)
+        (before, (critic, critic_moments)), each = jax.lax.scan(
+            repeated, start, (draws, critic_keys)
+        )
+        metrics = {name: values[-1] for name, values in each.items()}
+    elif critic is not None:
+        (critic, critic_moments), metrics = critic_step(
+            (critic, critic_moments), steps, critic_keys[0]
+        )
     gradient, actor_metrics = jax.grad(
-        lambda actor: algorithm.actor_loss(Nets(actor, critic), steps, space, actor_key),
+        lambda actor: algorithm.actor_loss(Nets(actor, before), steps, space, actor_key),
         has_aux=True,
     )(actor)
-    if critic is not None:
-        carry, metrics = critic_step((critic, critic_moments), steps, critic_keys[-1])
-        critic, critic_moments = carry
     rate, decay = pace * settings.actor_learning_rate, settings.actor_weight_decay
     actor, actor_moments = _descend(actor, gradient, actor_moments, rate, decay)
 
