@@ -2,7 +2,7 @@
 
 offline_rl.py                            the whole grid, which takes days on two cores
 offline_rl.py --tasks Pendulum-narrow --methods resact iql --steps 4000 --seeds 0
-offline_rl.py --tune                     each baseline's settings, on the development tasks
+offline_rl.py --tune                     each baseline's settings, on three development tasks
 offline_rl.py --tables                   only write the manual's tables from the finished cells
 
 A cell is a task, a method, its settings, the steps and a seed. Each is appended to
@@ -32,6 +32,7 @@ from platformdirs import user_cache_path
 import longgame as lg
 
 DEVELOP_SEED, TUNING_STEPS = 100, 4000
+TUNING_TASKS = ["SlateTopK-Bored", "Hopper-wide", "Pendulum-two-policies"]
 ABLATIONS = {
     "no residual in the target": {"target_step": 0},
     "no certainty": {"certainty": False},
@@ -95,6 +96,7 @@ def measure(task, method, settings, steps, seed):
     check = policy.check and {name: round(value, 4) for name, value in asdict(policy.check).items()}
     return {
         "check": check,
+        "agreement": policy.training_curve[-1].get("critic_agreement"),
         "warned": bool(check and policy.check.warning),
         "returns": true_returns(TASKS[task], policy.act, first_seed).round(1).tolist(),
     }
@@ -112,13 +114,15 @@ def cell(task, method, settings, steps, seed):
 
 
 def chosen_settings(method):
-    """A baseline's setting with the best mean normalised return on the development tasks."""
+    """A baseline's setting with the best mean normalised return on `TUNING_TASKS`."""
     if method not in GRIDS:
         return ABLATIONS.get(method, {})
-    tasks = [name for name, task in TASKS.items() if task.develop]
     shared = {"method": method, "steps": TUNING_STEPS, "seed": DEVELOP_SEED}
     tried = [
-        [offline_tables.find({"task": task, "settings": settings, **shared}) for task in tasks]
+        [
+            offline_tables.find({"task": task, "settings": settings, **shared})
+            for task in TUNING_TASKS
+        ]
         for settings in GRIDS[method]
     ]
     if any(None in cells for cells in tried):
@@ -139,7 +143,7 @@ def main(arguments=None):
     parser.add_argument("--tables", action="store_true")
     args = parser.parse_args(arguments)
     if args.tune:
-        args.tasks = [name for name in args.tasks if TASKS[name].develop]
+        args.tasks = TUNING_TASKS
         args.steps, args.seeds = [TUNING_STEPS], [DEVELOP_SEED]
     grid = product(args.seeds, args.steps, args.methods, args.tasks)
     for seed, steps, method, task in () if args.tables else grid:

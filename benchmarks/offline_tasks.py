@@ -101,7 +101,7 @@ TASKS = {
     ),
     "SlateTopK-BoredInf-wide": Task(partial(sardine, "SlateTopK-BoredInf"), tastes, 0.4, 400, 64),
     "SingleItem-slow-state": Task(
-        lambda: NoisyTastes(_single()), mean_tastes, 0.2, 400, 64, slow_dims=TOPICS * COPIES
+        lambda: NoisyTastes(_single()), mean_tastes, 0.2, 400, 64, True, slow_dims=TOPICS * COPIES
     ),
     "Pendulum-two-policies": Task(_pendulum, swing_up_or_brake, 0.2, 250, 32, develop=True),
     "HalfCheetah-narrow": Task(

@@ -45,6 +45,7 @@ def test_the_estimated_gain_is_the_true_one_and_is_saved(tmp_path):
         policy = lg.train(data, **SETTINGS)
     check, true_gain = policy.check, hill(shifts(policy, data)).mean() + 0.4**2 + 0.5**2
     assert true_gain > 0.3 and check.low > 0 and check.held_out == 400
+    assert policy.settings["latent_spread"] == 1
     assert check.gain == pytest.approx(true_gain, abs=check.high - check.low)
     policy.save(tmp_path / "policy")
     assert lg.load(tmp_path / "policy").check == check
@@ -55,6 +56,7 @@ def test_rewards_of_pure_noise_leave_the_policy_at_the_log():
     unchecked = lg.train(data, held_out=0, **SETTINGS)
     assert unchecked.check is None
     assert unchecked.training_curve[-1]["residual_size"] < 0.35
+    assert unchecked.settings["latent_spread"] == 0.5
 
 
 @pytest.mark.slow

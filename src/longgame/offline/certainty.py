@@ -68,6 +68,15 @@ def measure(advantages: jax.Array) -> Certainty:
     return Certainty(jnp.sqrt(total), price, (total - apart) / (total + apart))
 
 
+def selection_spread(agreement: float) -> float:
+    """Where the critics hold more noise than signal, the best of many samples is the luckiest.
+
+    It is also among the furthest from the usual action, so there the samples are drawn closer in.
+    """
+    noise_share = _NOISE_A_DIFFERENCE * (1 - agreement) / max(1 + agreement, 1e-6)
+    return 0.5 if noise_share > 0.5 else 1.0
+
+
 def agreed_gain(gains: jax.Array) -> Values:
     """A lower bound on the gain at each state, from each critic's."""
     return gains.mean(0) - _DOUBT * jnp.abs(gains[0] - gains[1]) / 2

@@ -1,9 +1,24 @@
-"""Keeps compiled programs on disk, so that a second run starts at once."""
+"""Keeps compiled programs on disk, so that a second run starts at once, and few in memory."""
 
 import os
+from collections.abc import Hashable
 
 import jax
 from platformdirs import user_cache_path
+
+_MOST_PROGRAMS = 16
+_loaded: set[Hashable] = set()
+
+
+def make_room_for(program: Hashable) -> None:
+    """A training program takes over a thousand memory mappings, and Linux allows 65,530 in all.
+
+    JAX never drops one, so a process that fitted some fifty different logs would crash.
+    """
+    if program not in _loaded and len(_loaded) >= _MOST_PROGRAMS:
+        jax.clear_caches()
+        _loaded.clear()
+    _loaded.add(program)
 
 
 def enable() -> None:

@@ -63,6 +63,8 @@ def run_training(
         for chunk in range(len(curve), math.ceil(rounds / chunk_rounds)):
             if (fresh := data.pool(chunk)) is not drawn:
                 drawn, pool = fresh, on_every_device(_padded(fresh))
+                shapes = tuple(each.shape for each in jax.tree.leaves((pool, space)))
+                compile_cache.make_room_for((program, shapes))
             schedule = Schedule(np.uint32(settings.seed), np.int32(rounds), np.int32(len(fresh[0])))
             first, last = chunk * chunk_rounds, min((chunk + 1) * chunk_rounds, rounds)
             learner, means = run_rounds(program, done[0], pool, space, schedule, first, last)

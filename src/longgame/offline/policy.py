@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,6 +21,7 @@ from longgame.offline.algorithms.imitation import Imitation
 from longgame.offline.algorithms.resact import FOR_VECTORS, ResAct
 from longgame.offline.arrays import ArrayData, Scaler
 from longgame.offline.catalogue import item_keys
+from longgame.offline.certainty import selection_spread
 from longgame.offline.check import Check, checked
 from longgame.offline.held_out import FEWEST_STEPS, hold_out
 from longgame.offline.loop import Callback, Curve, run_training
@@ -218,6 +219,9 @@ def train(
         kept = arrays.keep_back(held.rows if held else np.empty(0, int), random)
     path = None if checkpoint is None else Path(checkpoint)
     nets, curve = run_training(method, arrays, checkpoint=path, callback=callback)
+    if "critic_agreement" in curve[-1] and "latent_spread" not in settings:
+        spread = {"latent_spread": selection_spread(curve[-1]["critic_agreement"])}
+        method = replace(method, settings=chosen.model_copy(update=spread))
     trained, check = Trained(name, method, nets, arrays.space, arrays.value_scale, curve), None
 
     def policy_of(trained: Trained, check: Check | None = None) -> Policy:
