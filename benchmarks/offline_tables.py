@@ -57,7 +57,7 @@ def is_below(runs, task):
     if any("diverged" in run for run in runs):
         return True
     gain, error = _mean_and_error(runs, reference(task, "log"))
-    return gain < -2 * error
+    return bool(gain < -2 * error)
 
 
 def write(settings, ablations, steps):
