@@ -18,7 +18,7 @@ from measuring import PEER, spread
 from recorded import record
 
 GOAL, ROUNDS = 58, 3
-STEPS, RATES = range(1500, 8000, 250), (1e-3, 3e-3)  # close, so that neither side overshoots
+STEPS, RATES = range(1750, 8000, 250), (1e-3, 3e-3)  # close, so that neither side overshoots
 TUNING_USERS, JUDGED_USERS = (500, 50_000), (500, 100_000)
 SIDES = {"d3rlpy": (*PEER, "race"), "Longgame": (sys.executable, __file__)}
 
