@@ -32,7 +32,6 @@ _EVENTS_AT_ONCE, _LISTED_USERS = 2_500_000, 200
 # Events, users, items, and how many of the events are one user's.
 GROWING = [(10_000_000, 100_000, 50_000, 0), (100_000_000, 1_000_000, 50_000, 0)]
 WITH_RAY = [(5_000_000, 50_000, 50_000, 0), (50_000_000, 500_000, 50_000, 0)]
-RAY_STEPS = 200  # training is the caller's, and the same for both logs
 SHAPES = [
     (100_000, 2000, 10_000, 0),
     (2_500_000, 100_000, 50_000, 0),
@@ -82,7 +81,7 @@ def fit(path, out, ray=None):
                 sizes.append(size_of(out))
 
     threading.Thread(target=watch, daemon=True).start()
-    lg.fit(path, out=out, ray=ray, **({"steps": RAY_STEPS} if ray else {}))
+    lg.fit(path, out=out, ray=ray)
     done.set()
     print(f"  {time.process_time():.0f} s of CPU", flush=True)
     return max(*sizes, size_of(out))
