@@ -30,7 +30,8 @@ class Launch(NamedTuple):
         """That of the first model in a line of refits, each of which hands it on."""
         if known := model.report.get("refit", {}).get("launch"):
             return cls(*known)
-        return cls(int(model.histories.end), model.report.get("reason") not in _FLAWS)
+        obstacle = model.report.get("step", {}).get("obstacle")
+        return cls(int(model.histories.end), obstacle not in _FLAWS)
 
     def watched_until(self, timeline: Timeline, end: int, horizon: float) -> np.ndarray | int:
         """For each session, until when a return would have been seen. Usually that is `end`."""

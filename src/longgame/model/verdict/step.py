@@ -193,6 +193,7 @@ class Step:
         earlier = self.choices.session - np.searchsorted(owner, self.choices.user)
         return {
             "judged_strength": float(self.strengths[index]),
+            "obstacle": self.obstacle and self.obstacle[0],
             "effective_share": float(tilt.effective_share[index]),
             "trade_off": trade_off,
             "who_gains": [
